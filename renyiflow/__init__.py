@@ -1,0 +1,34 @@
+"""Rényi entropy of live signals, sample by sample."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from renyiflow.errors import RenyiflowError as RenyiflowError
+    from renyiflow.estimators.batch import entropy as entropy
+    from renyiflow.estimators.batch import information_potential as information_potential
+    from renyiflow.estimators.exact import ExactEntropy as ExactEntropy
+    from renyiflow.estimators.forgetting import ForgettingEntropy as ForgettingEntropy
+    from renyiflow.estimators.threads import set_threads as set_threads
+
+# Names load on first use, so that `renyiflow --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "ExactEntropy": "estimators.exact",
+    "ForgettingEntropy": "estimators.forgetting",
+    "RenyiflowError": "errors",
+    "entropy": "estimators.batch",
+    "information_potential": "estimators.batch",
+    "set_threads": "estimators.threads",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'renyiflow' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"renyiflow.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

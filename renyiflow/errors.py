@@ -1,0 +1,54 @@
+"""The errors that a user can cause and mend. Each message names the cause."""
+
+import contextlib
+import math
+import numbers
+from collections.abc import Iterator
+
+
+class RenyiflowError(Exception):
+    """Base of every error that renyiflow raises on purpose."""
+
+
+class ParameterError(RenyiflowError, ValueError):
+    """A setting is out of range, or samples have a shape or type that cannot be used."""
+
+
+class FormatError(RenyiflowError, ValueError):
+    """A recording cannot be read as what it claims to be."""
+
+
+class WiringError(RenyiflowError, ValueError):
+    """Blocks are connected in a way that cannot run."""
+
+
+class CheckpointError(RenyiflowError, ValueError):
+    """A checkpoint cannot be written, or does not belong to this flowgraph."""
+
+
+def require_count(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
+    """Return `value` if it is a whole number within the bounds."""
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        bounds = f"of at least {least}" if most == 2**63 - 1 else f"from {least} to {most:,}"
+        raise ParameterError(f"{name} must be a whole number {bounds}, not {value!r}")
+    return int(value)
+
+
+def require_positive(name: str, value: object, least: float = 0, most: float = math.inf) -> float:
+    """Return `value` if it is a finite number above zero and within the bounds."""
+    number = float(value) if isinstance(value, numbers.Real) else math.nan
+    if not (0 < number < math.inf and least <= number <= most):
+        lower = f"at least {least:g}" if least else "above 0"
+        upper = f" and at most {most:g}" if most < math.inf else ""
+        raise ParameterError(f"{name} must be a finite number {lower}{upper}, not {value!r}")
+    return number
+
+
+@contextlib.contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Put the file's name on an OSError, which a failed write otherwise lacks."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(file)
+        raise

@@ -1,0 +1,67 @@
+"""How the CPU kernels are compiled: without the GIL, and cached on disk."""
+
+import inspect
+import logging
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+from renyiflow import rules
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+logger = logging.getLogger(__name__)
+
+# No fastmath: it would remove the NaN checks, and a sample must leave a grid with the very bits
+# that it came with. Kernels allocate nothing, so they can do without the runtime, whose atomic
+# reference counts would otherwise be paid for every array view.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+_SOURCES = [Path(rules.__file__), *sorted(Path(__file__).parent.rglob("*.py"))]
+_FINGERPRINT = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    # Numba notices edits to a kernel's own file only. It names its cache after the function, so
+    # this makes an edit to any helper start a new one.
+    function.__qualname__ += f"_{_FINGERPRINT:08x}"
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into the kernels that call it."""
+    register_jitable(forceinline=True, **_OPTIONS)(function)
+    return function
+
+
+def called(function: Function) -> Function:
+    """The same for a rare path, which would only crowd the loop around it."""
+    register_jitable(**_OPTIONS)(function)
+    return function
+
+
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run, once."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.given and compilation.data["dispatcher"].__module__.startswith("renyiflow."):
+            self.given = True
+            logger.info("compiling kernels for this processor; later runs load them from disk")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())
+
+for _, _rule in inspect.getmembers(rules, inspect.isfunction):
+    if _rule.__module__ == rules.__name__:
+        inlined(_rule)

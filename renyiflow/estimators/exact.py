@@ -1,0 +1,249 @@
+"""The exact recursion: the entropy of everything so far."""
+
+import copy
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from renyiflow import rules
+from renyiflow.errors import ParameterError
+from renyiflow.estimators.compiler import inlined, kernel
+from renyiflow.estimators.gaussian import peak
+from renyiflow.estimators.grid import pages
+from renyiflow.estimators.grid.layout import Layout, for_fixed_kernel
+from renyiflow.estimators.grid.stencils import BATCH
+from renyiflow.estimators.grid.store import Grid
+from renyiflow.estimators.opening import Opening
+from renyiflow.estimators.samples import (
+    Array,
+    as_points,
+    as_samples,
+    axes_of,
+    check_same_stream,
+    describe,
+)
+from renyiflow.estimators.simd import LANES
+from renyiflow.estimators.threads import run_by_channel
+from renyiflow.estimators.tiling import TILE_SAMPLES
+from renyiflow.estimators.width import require_sigma
+
+_COUNT, _PAIRS, _SKIPPED = range(3)  # a channel's totals; pairs are i ≠ j, in units of κ(0)
+_LEAST_PAIRS = 1e-3  # without self-terms, less than this says only that the kernel is too narrow
+
+
+class ExactEntropy:
+    """Quadratic Rényi entropy of all samples so far, in nats, after every sample.
+
+        (k + 1)² V ← k² V + 2 Σ κ(x − xᵢ) + κ(0);  H = −log V
+
+    It equals `entropy` of the same samples. The time a sample is constant, and memory follows the
+    range of the data, not its length. NaN and infinite samples are skipped. While there is no
+    estimate, the reading is exactly 0.0.
+
+    Args:
+        sigma: The kernel's deviation, in the samples' units. By default each channel chooses one
+            as soon as it has varied, and refines it over its first 4,096 samples.
+        self_terms: False leaves out each sample's κ(0) with itself, which biases short streams
+            low. There is then no estimate until two samples have come within about 4σ.
+    """
+
+    def __init__(self, sigma: float | None = None, *, self_terms: bool = True) -> None:
+        self._sigma = None if sigma is None else require_sigma(sigma)
+        self._self_terms = bool(self_terms)
+        self._channels: list[_Channel] = []
+
+    @property
+    def sigma(self) -> Array:
+        """The width in use on each channel, or NaN where none has been chosen."""
+        return np.array(
+            [each.sigma or np.nan for each in self._channels] or [self._sigma or np.nan]
+        )
+
+    @property
+    def skipped(self) -> Array:
+        """How many invalid samples each channel has had."""
+        return np.array([each.totals[_SKIPPED] for each in self._channels] or [0], np.int64)
+
+    @property
+    def entropy(self) -> Array:
+        """The latest reading of each channel."""
+        return np.array([each.reading(self._self_terms) for each in self._channels] or [0.0])
+
+    def update(self, x: ArrayLike) -> Array:
+        """Take samples shaped (time,) or (channels, time); return the entropy after each."""
+        samples = as_samples(x)
+        entropies = np.empty(samples.shape)
+        if not samples.size:
+            return entropies
+        rows, out = np.atleast_2d(samples, entropies)
+        if not self._channels:
+            self._channels = [_Channel.fresh(axes_of(rows.dtype), self._sigma) for _ in rows]
+        check_same_stream(rows, self._shape)
+
+        def work(row: int) -> None:
+            for start in range(0, rows.shape[1], TILE_SAMPLES):
+                times = slice(start, start + TILE_SAMPLES)
+                self._channels[row].update(
+                    as_points(rows[row, times]), self._self_terms, out[row, times]
+                )
+
+        run_by_channel(work, *rows.shape)
+        return entropies
+
+    def merge(self, other: "ExactEntropy") -> Self:
+        """Take in another estimator's samples, as if they had been fed to this one."""
+        if self._sigma is None or self._sigma != other._sigma:
+            raise ParameterError(
+                f"only estimators made with the same sigma merge, not {self._sigma} and {other._sigma}"
+            )
+        if not self._channels or not other._channels:
+            self._channels = self._channels or copy.deepcopy(other._channels)
+        elif self._shape != other._shape:
+            raise ParameterError(
+                f"cannot merge {describe(*self._shape)} and {describe(*other._shape)}"
+            )
+        else:
+            for ours, theirs in zip(self._channels, other._channels, strict=True):
+                ours.absorb(theirs)
+        return self
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return len(self._channels), self._channels[0].axes
+
+    def parameters(self) -> dict[str, Any]:
+        """The settings that decide the output."""
+        return {"sigma": self._sigma, "self_terms": self._self_terms}
+
+    def state(self) -> dict[str, Any]:
+        """A copy of all that is remembered, as plain arrays."""
+        return {"channels": [each.state() for each in self._channels]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from the `state()` of an estimator with the same parameters."""
+        self._channels = [_Channel.restored(each) for each in state["channels"]]
+
+
+@dataclasses.dataclass
+class _Channel:
+    axes: int
+    sigma: float | None
+    totals: Array
+    grid: Grid
+    opening: Opening | None  # while the width is still being chosen
+
+    @classmethod
+    def fresh(cls, axes: int, sigma: float | None) -> Self:
+        grid = Grid(for_fixed_kernel(axes, sigma or 1.0))
+        return cls(axes, sigma, np.zeros(3), grid, None if sigma else Opening(axes))
+
+    def update(self, points: Array, self_terms: bool, out: Array) -> None:
+        done = 0
+        while self.opening and done < len(out):
+            count, sigma = self.opening.take(points[:, done:])
+            self._advance(
+                points[:, done : done + count].copy(), self_terms, out[done : done + count]
+            )
+            done += count
+            if sigma:
+                self._start_over(self.opening, sigma)
+                out[done - 1] = self.reading(self_terms)
+            if self.opening.is_over:
+                self.opening = None
+        self._advance(np.ascontiguousarray(points[:, done:]), self_terms, out[done:])
+
+    def _start_over(self, opening: Opening, sigma: float) -> None:
+        self.sigma, self.grid = sigma, Grid(for_fixed_kernel(self.axes, sigma))
+        self.grid.add(opening.points, opening.weights())
+        self.totals[_PAIRS] = (
+            self.grid.sums(opening.points) @ opening.weights() - self.totals[_COUNT]
+        )
+
+    def _advance(self, points: Array, self_terms: bool, out: Array) -> None:
+        done, height = 0, self._height
+        while True:
+            tables, layout = self.grid.tables, self.grid.layout
+            done = _recur(tables, points, done, self.totals, height, self_terms, out, layout)
+            if done == len(out):
+                break
+            self.grid.make_room()
+        np.log(out, out=out)
+
+    @property
+    def _height(self) -> float:
+        return peak(self.sigma**2, self.axes) if self.sigma else 0.0
+
+    def reading(self, self_terms: bool) -> float:
+        return float(
+            np.log(
+                _inverse_potential(
+                    self.totals[_COUNT], self.totals[_PAIRS], self._height, self_terms
+                )
+            )
+        )
+
+    def absorb(self, other: Self) -> None:
+        self.grid.absorb(other.grid)
+        self.totals += other.totals
+        self.totals[_PAIRS] = self.grid.pair_sum() - self.totals[_COUNT]
+
+    def state(self) -> dict[str, Any]:
+        opening = self.opening and self.opening.state()
+        return vars(self) | {
+            "totals": self.totals.copy(),
+            "grid": self.grid.state(),
+            "opening": opening,
+        }
+
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> Self:
+        channel = cls.fresh(state["axes"], state["sigma"])
+        channel.totals[:] = state["totals"]
+        channel.grid.restore(state["grid"])
+        channel.opening = state["opening"] and Opening.restored(state["opening"])
+        return channel
+
+
+@inlined
+def _inverse_potential(count: float, pairs: float, height: float, self_terms: bool) -> float:
+    """1/V, or 1 while there is no estimate."""
+    if not (height and count and (self_terms or pairs >= _LEAST_PAIRS)):
+        return 1.0
+    return float(
+        count**2 / ((pairs + count) * height)
+        if self_terms
+        else count * (count - 1) / (pairs * height)
+    )
+
+
+@kernel
+def _recur(
+    tables: pages.Tables,
+    points: Array,
+    start: int,
+    totals: Array,
+    height: float,
+    self_terms: bool,
+    out: Array,
+    layout: Layout,
+) -> int:
+    """Eq. 5, giving 1/V after each point. Returns how far it got before the grid was full."""
+    batch, variance = tables.batches[0], 2 * layout.spread
+    for first in range(start, len(out), BATCH):
+        planned = pages.plan(tables, batch, points, first, len(out), layout)
+        xs, ys, inverses = points[0, first:], points[-1, first:], out[first:]
+        count, pairs = totals[_COUNT], totals[_PAIRS]
+        for index in range(planned):
+            stencil = batch[index]
+            if stencil["is_plain"] or rules.is_valid(xs[index], ys[index]):
+                near = pages.read(tables, stencil, variance, LANES, layout)
+                if not pages.place(tables, stencil, 1.0, layout):
+                    return first + index
+                totals[_COUNT] = count = count + 1
+                totals[_PAIRS] = pairs = pairs + 2 * near
+            else:
+                totals[_SKIPPED] += 1
+            inverses[index] = _inverse_potential(count, pairs, height, self_terms)
+    return len(out)

@@ -1,0 +1,139 @@
+"""The forgetting recursion: entropy that follows a changing signal."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from renyiflow.errors import ParameterError, require_count, require_positive
+from renyiflow.estimators.cpu import DirectEngine
+from renyiflow.estimators.long_window import LONGEST_DIRECT, LongWindowEngine
+from renyiflow.estimators.recipe import DEFAULT_FORGETTING, Engine, Recipe, Scale, State
+from renyiflow.estimators.samples import Array, as_samples, axes_of, check_same_stream
+from renyiflow.estimators.width import require_sigma
+
+MAX_WINDOW = 1 << 20
+MAX_HISTORY = 1 << 28  # values, over all channels
+_ALL = slice(None)
+
+
+class ForgettingEntropy:
+    """Quadratic Rényi entropy of the recent past, in nats, after every sample.
+
+        V ← (1 − λ) V + λ · mean of κ(x − xᵢ) over a window of L earlier samples;  H = −log V
+
+    The kernel κ follows the signal's scale, and guards keep it right through DC offsets,
+    oversampling, coarse quantisation, dropouts and outliers. NaN and infinite samples are skipped:
+    they repeat the reading before them. Until a channel has varied for 64 samples there is no
+    estimate, and it reads exactly 0.0.
+
+    Args:
+        forgetting: λ. The estimate remembers about 1/λ samples.
+        window: L. A longer one gives a steadier estimate.
+        sigma: The kernel's width, as a fraction of the tracked deviation. By default 0.1 for real
+            samples and 0.25 for I/Q.
+        gap: Samples left out between a sample and its window, because neighbours are alike.
+    """
+
+    def __init__(
+        self,
+        forgetting: float = DEFAULT_FORGETTING,
+        window: int = 32,
+        sigma: float | None = None,
+        *,
+        gap: int = 32,
+    ) -> None:
+        self._recipe = Recipe(
+            Scale.GUARDED,
+            require_positive("forgetting", forgetting, most=0.5),
+            require_count("window", window, most=MAX_WINDOW),
+            require_count("gap", gap, least=0, most=MAX_WINDOW),
+            None if sigma is None else require_positive("sigma", sigma, 1e-4, 1e2),
+        )
+        self._engine: Engine | None = None
+        self._shape = (0, 0)  # the stream's channels and axes
+
+    @classmethod
+    def paper(cls, forgetting: float, window: int, sigma: float, track_scale: bool = False) -> Self:
+        """The equations as Erdogmus et al. print them, starting from V = κ(0).
+
+        `sigma` is in the signal's units or, with `track_scale`, multiplies the deviation of eq. 9.
+        Invalid samples are skipped; there is no other guard.
+        """
+        estimator = cls(window=window)
+        estimator._recipe = Recipe(
+            Scale.LITERAL if track_scale else Scale.FIXED,
+            require_positive("forgetting", forgetting, most=1),
+            estimator.window,
+            sigma=require_sigma(sigma),
+        )
+        return estimator
+
+    @property
+    def forgetting(self) -> float:
+        return self._recipe.forgetting
+
+    @property
+    def window(self) -> int:
+        return self._recipe.window
+
+    @property
+    def skipped(self) -> Array:
+        """How many invalid samples each channel has had."""
+        return self._engine.skipped.copy() if self._engine else np.zeros(1, np.int64)
+
+    def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = _ALL) -> Array:
+        """Take samples shaped (time,) or (channels, time); return the entropy after each.
+
+        Args:
+            step: The quantiser's step, one number or one a sample, for samples that no longer
+                show it. Zero says that they are not quantised. By default it is found from them.
+            keep: The times to return, such as `slice(99, None, 100)`.
+        """
+        samples = as_samples(x)
+        if not samples.size:
+            return np.empty(samples.shape)
+        rows = samples if samples.ndim == 2 else samples[None]
+        engine = self._engine or self._start(self._fresh_state(len(rows), axes_of(rows.dtype)))
+        check_same_stream(rows, self._shape)
+        entropies = engine.advance(rows, None if step is None else _as_steps(step, rows), keep)
+        return entropies if samples.ndim == 2 else entropies[0]
+
+    def _fresh_state(self, channels: int, axes: int) -> State:
+        if channels * axes * (self._recipe.gap + self.window) > MAX_HISTORY:
+            raise ParameterError(
+                f"{channels:,} channels with a window of {self.window:,} pass the limit of "
+                f"{MAX_HISTORY:,} stored values; samples are read as (channels, time)"
+            )
+        return State.fresh(self._recipe, channels, axes)
+
+    def _start(self, state: State) -> Engine:
+        channels, axes, _ = state.history.shape
+        kind = DirectEngine if self.window <= LONGEST_DIRECT[axes] else LongWindowEngine
+        self._engine, self._shape = kind(self._recipe, state), (channels, axes)
+        return self._engine
+
+    def parameters(self) -> dict[str, Any]:
+        """The settings that decide the output."""
+        return dataclasses.asdict(self._recipe) | {"scale": self._recipe.scale.name.lower()}
+
+    def state(self) -> dict[str, Any]:
+        """A copy of all that is remembered, as plain arrays."""
+        return dataclasses.asdict(self._engine.export()) if self._engine else {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from the `state()` of an estimator with the same parameters."""
+        self._engine = None
+        if state:
+            self._start(State.checked(self._recipe, state))
+
+
+def _as_steps(step: ArrayLike, rows: Array) -> Array:
+    steps = np.asarray(step)
+    if steps.dtype.kind not in "iuf" or not 0 <= steps.min() <= steps.max() < np.inf:
+        raise ParameterError("step must be finite and not negative")
+    try:
+        return np.broadcast_to(steps, rows.shape)
+    except ValueError:
+        raise ParameterError(f"step is shaped {steps.shape}, the samples {rows.shape}") from None

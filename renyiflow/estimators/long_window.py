@@ -1,0 +1,217 @@
+"""Runs the forgetting recursion on grids, so that a long window costs no more than a short one."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from renyiflow.estimators import cpu, stages
+from renyiflow.estimators.compiler import inlined, kernel
+from renyiflow.estimators.grid import pages, stencils, store
+from renyiflow.estimators.grid.layout import OCTAVE_START, Layout, for_fixed_kernel, for_octave
+from renyiflow.estimators.grid.stencils import BATCH
+from renyiflow.estimators.recipe import Recipe, Scale, State
+from renyiflow.estimators.samples import Array, split_axes
+from renyiflow.estimators.stages import Tile
+from renyiflow.estimators.threads import run_by_channel
+from renyiflow.estimators.tiling import TILE_SAMPLES
+
+LONGEST_DIRECT = {1: 400, 2: 2000}  # by the number of axes; past this window the grid is faster
+_FAINT = 1e-3  # a sum below this may lie in tails that the grid does not reach
+
+
+@dataclasses.dataclass
+class _Level:
+    """A grid that holds the valid samples from `held[0]` up to `held[1]`.
+
+    A tracked kernel has one for each octave of width. Only the one in use is kept up; another
+    catches up when it is next needed, which costs at most a fresh build for every half window.
+    """
+
+    grid: store.Grid
+    held: Array
+
+
+class _Channel:
+    """The recent valid samples, in a buffer that slides only when it is full."""
+
+    def __init__(self, history: Array, window: int) -> None:
+        axes, span = history.shape
+        self.keep = span + window // 2
+        self.stretch = min(TILE_SAMPLES, 4 * window)
+        self.points = np.full((1, axes, self.keep + window // 2 + self.stretch), np.inf)
+        self.points[0, :, self.keep - span : self.keep] = history
+        self.end = self.keep
+        self.levels: dict[int, _Level] = {}  # by octave, the most recently used last
+
+    def make_room(self) -> None:
+        if self.end + self.stretch > self.points.shape[2]:
+            self.points[..., : self.keep] = self.points[..., self.end - self.keep : self.end]
+            self.end = self.keep
+
+    def keep_level(self, octave: int, level: _Level) -> None:
+        self.levels[octave] = level
+        while sum(each.grid.nbytes for each in self.levels.values()) > store.MAX_GRID_BYTES:
+            del self.levels[next(iter(self.levels))]
+
+
+class LongWindowEngine:
+    def __init__(self, recipe: Recipe, state: State) -> None:
+        self._recipe, self._axes = recipe, state.history.shape[1]
+        self._settings = recipe.settings(self._axes)
+        self._channels = [_Channel(history, recipe.window) for history in state.history]
+        self._state = dataclasses.replace(
+            state, history=np.empty((len(state.history), self._axes, 0))
+        )
+
+    @property
+    def skipped(self) -> Array:
+        return self._state.skipped
+
+    def export(self) -> State:
+        span = self._recipe.gap + self._recipe.window
+        history = np.array(
+            [each.points[0, :, each.end - span : each.end] for each in self._channels]
+        )
+        return dataclasses.replace(self._state, history=history)
+
+    def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
+        entropies = np.empty(samples.shape)
+
+        def work(row: int) -> None:
+            stretch = self._channels[row].stretch
+            for start in range(0, samples.shape[1], stretch):
+                where = slice(row, row + 1), slice(start, start + stretch)
+                tile = self._advance_tile(
+                    row, samples[where], None if steps is None else steps[where]
+                )
+                stages.report(tile, samples[where].size, entropies[row : row + 1], start)
+
+        run_by_channel(work, *samples.shape)
+        return np.ascontiguousarray(entropies[:, keep])
+
+    def _advance_tile(self, row: int, samples: Array, steps: Array | None) -> Tile:
+        channel, rows, length = self._channels[row], slice(row, row + 1), samples.size
+        channel.make_room()
+        tile = cpu.scratch.take(1, length, self._state.history)._replace(points=channel.points)
+        split_axes(samples, tile.points[..., channel.end : channel.end + length])
+        cpu.prepare(
+            tile, channel.end, length, steps, self._recipe, self._settings, self._state, rows
+        )
+        self._sum_windows(channel, tile)
+        if not self._recipe.fixed_variance:
+            stages.find_peaks(tile)
+        cpu.recur(
+            tile, channel.end, _FAINT, self._recipe, self._settings, self._state.potentials[rows]
+        )
+        channel.end += int(tile.counts[0])
+        return tile
+
+    def _sum_windows(self, channel: _Channel, tile: Tile) -> None:
+        gap, window = self._recipe.gap, self._recipe.window
+        seen, count = int(tile.seen[0]), int(tile.counts[0])
+
+        def is_stale(level: _Level, index: int) -> bool:
+            return bool(_window_of(seen + index, gap, window)[0] - level.held[0] > window // 2)
+
+        for octave, indices in self._by_octave(tile):
+            level = channel.levels.pop(octave, None)
+            while len(indices):
+                if level is None or is_stale(level, indices[0]):
+                    oldest, _ = _window_of(seen + indices[0], gap, window)
+                    level = _Level(store.Grid(self._layout(octave)), np.array([oldest, oldest]))
+                grid = level.grid
+                done = _slide(
+                    tile, channel.end, indices, gap, window, level.held, grid.tables, grid.layout
+                )
+                indices = indices[done:]
+                if len(indices) and not is_stale(level, indices[0]):
+                    grid.make_room()
+            if level:
+                channel.keep_level(octave, level)
+        channel.levels = {
+            o: level for o, level in channel.levels.items() if not is_stale(level, count)
+        }
+
+    def _layout(self, octave: int) -> Layout:
+        if self._recipe.scale is Scale.FIXED:
+            return for_fixed_kernel(
+                self._axes, self._settings.sigma_squared**0.5, self._recipe.window
+            )
+        return for_octave(self._axes, octave, self._recipe.window)
+
+    def _by_octave(self, tile: Tile) -> Iterator[tuple[int, Array]]:
+        """The tile's samples, grouped by the grid that serves their kernel."""
+        variances, weights = tile.variances[0, : tile.counts[0]], tile.weights[0, : tile.counts[0]]
+        if self._recipe.scale is Scale.FIXED:
+            variances[:] = self._settings.sigma_squared
+            yield 0, np.arange(len(variances))
+            return
+        waiting = (
+            weights > 0 if self._recipe.scale is Scale.GUARDED else np.ones(len(weights), bool)
+        )
+        relative = variances * (1 / OCTAVE_START**2)
+        while waiting.any():
+            octave = (math.frexp(relative[waiting.argmax()])[1] - 1) // 2
+            served = waiting & (relative >= 4.0**octave) & (relative < 4.0 ** (octave + 1))
+            yield octave, np.flatnonzero(served)
+            waiting ^= served
+
+
+@inlined
+def _window_of(sample: int, gap: int, window: int) -> tuple[int, int]:
+    """The valid samples, counted from the stream's first, that this one is compared with."""
+    return max(sample - gap - window, 0), max(sample - gap, 0)
+
+
+@kernel
+def _slide(
+    tile: Tile,
+    start: int,
+    indices: Array,
+    gap: int,
+    window: int,
+    held: Array,
+    tables: pages.Tables,
+    layout: Layout,
+) -> int:
+    """Move the grid to each sample's window and read its sum. Stops if it is full or stale."""
+    points, seen, variances = tile.points[0], tile.seen[0], tile.variances[0]
+    xs, ys, sums = points[0, start:], points[-1, start:], tile.values[0]
+    leaving, entering, reading = tables.batches[0], tables.batches[1], tables.batches[2]
+    to_cells, origin, stop = layout.cells_per_unit**2, start - seen, start + tile.counts[0]
+    next_out, next_in = BATCH, BATCH  # in those two batches, which are yet to be planned
+    for first in range(0, len(indices), BATCH):
+        upcoming = indices[first : first + BATCH]
+        for step, index in enumerate(upcoming):
+            stencils.locate(reading[step], xs[index], ys[index], layout)
+        for step, index in enumerate(upcoming):
+            stencils.draw_to_read(reading[step], variances[index] * to_cells, layout)
+        pages.find_cells(tables, reading, len(upcoming), layout)
+
+        for step, index in enumerate(upcoming):
+            oldest, end = _window_of(seen + index, gap, window)
+            if oldest - held[0] > window // 2:
+                return first + step
+            while held[0] < oldest or held[1] < end:
+                if held[0] < min(oldest, held[1]):
+                    if next_out == BATCH:
+                        pages.plan(tables, leaving, points, origin + held[0], stop, layout)
+                        next_out = 0
+                    if not pages.place(tables, leaving[next_out], -1.0, layout):
+                        return first + step
+                    held[0] += 1
+                    next_out += 1
+                if held[1] < min(end, held[0] + window):
+                    if next_in == BATCH:
+                        pages.plan(tables, entering, points, origin + held[1], stop, layout)
+                        next_in = 0
+                    if not pages.place(tables, entering[next_in], 1.0, layout):
+                        return first + step
+                    held[1] += 1
+                    next_in += 1
+            variance = variances[index] * to_cells
+            taps = stencils.taps_to_read(variance, layout)
+            sums[index] = pages.read(tables, reading[step], variance, taps, layout)
+    return len(indices)

@@ -1,0 +1,231 @@
+"""Sixteen numbers as one value, for Numba kernels.
+
+Numba's vectoriser gives up on short loops and on `exp`. These are LLVM's own vectors, which it maps
+to whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON. Operators work
+lane by lane. A scalar operand takes the vector's type, so a constant never widens float32.
+Loads and stores check no bounds: callers pad their arrays by `LANES`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.core.errors import TypingError
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+HAS_LOOKUP = "+avx512f" in _FEATURES.split(",")
+
+Vector = Any  # exists only inside compiled code
+Lowering = tuple[Any, Callable[..., Any]]  # a Numba signature, and what emits its code
+primitive: Callable[[Callable[..., Lowering]], Callable[..., Any]] = intrinsic
+
+_INDEX = ir.IntType(32)
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Vector({dtype})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, LANES))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, LANES)(lanes))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
+    if source == vector:
+        return value
+    blank = context.get_value_type(vector)(ir.Undefined)
+    scalar = context.cast(builder, value, source, vector.dtype)
+    return _shuffle(builder, builder.insert_element(blank, scalar, _INDEX(0)), blank, [0] * LANES)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Lower `emit(builder, *vectors)`, with scalar arguments broadcast."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(
+            builder, *(_broadcast(context, builder, *p, signature.return_type) for p in pairs)
+        )
+
+    return lower
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    prototype = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), vectors)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        lane = vectors[0].type.element.intrinsic_name
+        return _call(builder, f"llvm.{name}.v{LANES}{lane}", *vectors)
+
+    return emit
+
+
+def _define(function: Any, emit: Callable[..., Any]) -> None:
+    """Teach a function of two arguments to take vectors."""
+
+    def result_type(left: Any, right: Any) -> VectorType | None:
+        vectors = {each for each in (left, right) if isinstance(each, VectorType)}
+        return vectors.pop() if len(vectors) == 1 else None
+
+    type_callable(function)(lambda _: result_type)
+    for pair in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
+        lower_builtin(function, *pair)(_lanewise(emit))
+
+
+def _add(builder: Any, left: Any, right: Any) -> Any:
+    return (builder.add if isinstance(left.type.element, ir.IntType) else builder.fadd)(left, right)
+
+
+# Arithmetic is never contracted, so the same input gives the same bits wherever it is inlined.
+_define(operator.add, _add)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(operator.and_, ir.IRBuilder.and_)
+_define(operator.or_, ir.IRBuilder.or_)
+_define(operator.rshift, ir.IRBuilder.lshr)
+
+
+@primitive
+def fma(_: Any, left: Any, right: Any, addend: Any) -> Lowering:
+    """left * right + addend, in one instruction where the processor has it."""
+    return left(left, right, addend), _lanewise(_llvm("fmuladd"))
+
+
+@primitive
+def sqrt(_: Any, vector: Any) -> Lowering:
+    return vector(vector), _lanewise(_llvm("sqrt"))
+
+
+@primitive
+def splat(_: Any, scalar: Any) -> Lowering:
+    """The same number in every lane."""
+    return VectorType(scalar)(scalar), _lanewise(lambda _, vector: vector)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    assert array_type.ndim == 1 and array_type.layout == "C"
+    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    return builder.bitcast(first, context.get_value_type(VectorType(array_type.dtype)).as_pointer())
+
+
+@primitive
+def load(_: Any, array: Any, index: Any) -> Lowering:
+    """array[index : index + LANES]"""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=1)
+
+    return VectorType(array.dtype)(array, types.intp), lower
+
+
+@primitive
+def store(_: Any, array: Any, index: Any, vector: Any) -> Lowering:
+    """array[index : index + LANES] = vector"""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
+
+    return types.void(array, types.intp, VectorType(array.dtype)), lower
+
+
+@primitive
+def convert(_: Any, vector: Any, like: Any) -> Lowering:
+    """The same values as floats of another width. `like` is that type, or an array of it."""
+    result = VectorType(like.dtype)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        widens = like.dtype.bitwidth > vector.dtype.bitwidth
+        return (builder.fpext if widens else builder.fptrunc)(
+            values[0], context.get_value_type(result)
+        )
+
+    return result(vector, like), lower
+
+
+@primitive
+def truncate(_: Any, vector: Any) -> Lowering:
+    """Floats to int32, toward zero. On x86 and Arm, anything too negative gives −2^31."""
+    result = VectorType(types.int32)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.fptosi(values[0], context.get_value_type(result))
+
+    return result(vector), lower
+
+
+@primitive
+def bitcast(_: Any, vector: Any, dtype: Any) -> Lowering:
+    """The same bits as another type of the same width."""
+    result = VectorType(dtype.dtype)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), lower
+
+
+@primitive
+def lane(_: Any, vector: Any, index: Any) -> Lowering:
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return vector.dtype(vector, types.intp), lower
+
+
+@primitive
+def delay(_: Any, vector: Any, count: Any) -> Lowering:
+    """The lanes moved up by a constant count, with zeros coming in below."""
+
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        lanes = [LANES + index - count.literal_value for index in range(LANES)]
+        return _shuffle(builder, values[0].type(None), values[0], lanes)
+
+    if not isinstance(count, types.IntegerLiteral):
+        raise TypingError("the count must be a constant")
+    return vector(vector, count), lower
+
+
+@primitive
+def lookup(_: Any, low: Any, high: Any, indices: Any) -> Lowering:
+    """Entries of a float32 table held in two vectors, by each index's low five bits."""
+
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return _call(builder, "llvm.x86.avx512.vpermi2var.ps.512", values[0], values[2], values[1])
+
+    return low(low, high, indices), lower
+
+
+def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        vector, half = values[0], LANES // 2
+        while half:
+            partner = _shuffle(builder, vector, vector, [index ^ half for index in range(LANES)])
+            vector, half = combine(builder, vector, partner), half // 2
+        return builder.extract_element(vector, _INDEX(0))
+
+    return primitive(lambda _, vector: (vector.dtype(vector), lower))
+
+
+total = _reduction(ir.IRBuilder.fadd)
+least = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+greatest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

@@ -1,0 +1,80 @@
+"""The threads that kernels run on.
+
+Numba's own `parallel=True` can abort when it is called from several threads or after a fork, as
+GNU Radio and Dask do. Kernels that release the GIL, on a plain pool, are safe in both.
+"""
+
+import functools
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from renyiflow.errors import require_count
+from renyiflow.estimators.tiling import TILE_SAMPLES
+
+Job = TypeVar("Job")
+
+MAX_THREADS = 1024
+_chosen: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Use at most `count` threads a call. None goes back to the default."""
+    global _chosen
+    _chosen = None if count is None else require_count("threads", count, most=MAX_THREADS)
+
+
+def get_threads() -> int:
+    """The count set by `set_threads`, else RENYIFLOW_THREADS, else the cores open to us."""
+    if _chosen:
+        return _chosen
+    if text := os.environ.get("RENYIFLOW_THREADS"):
+        return require_count("RENYIFLOW_THREADS", int(text) if text.isdecimal() else text)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="renyiflow")
+
+
+def run_jobs(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
+    """Do every job. They start in order, so one may wait for another that comes before it."""
+    if len(jobs) == 1:
+        work(jobs[0])
+        return
+    waiting = deque(jobs)
+
+    def serve() -> None:
+        try:
+            while True:
+                try:
+                    job = waiting.popleft()
+                except IndexError:
+                    return
+                work(job)
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    helpers = [_pool(os.getpid()).submit(serve) for _ in range(min(get_threads(), len(jobs)) - 1)]
+    serve()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+def run_by_rows(work: Callable[[slice], None], channels: int, length: int) -> None:
+    """Share out whole channels, enough at a time to be worth a thread."""
+    together = max(1, TILE_SAMPLES // length)
+    run_jobs(work, [slice(row, row + together) for row in range(0, channels, together)])
+
+
+def run_by_channel(work: Callable[[int], None], channels: int, length: int) -> None:
+    def work_through(rows: slice) -> None:
+        for row in range(channels)[rows]:
+            work(row)
+
+    run_by_rows(work_through, channels, length)

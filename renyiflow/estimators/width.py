@@ -1,0 +1,50 @@
+"""Choosing a kernel's width from the data."""
+
+import numpy as np
+
+from renyiflow.errors import require_positive
+from renyiflow.estimators.samples import Array
+from renyiflow.rules import STEP_SQUARED
+
+_SMALLEST, _LARGEST = 1e-100, 1e100
+_ENOUGH = 1 << 14  # points, to judge a spread
+_MEDIAN_TO_DEVIATION = 1.4826  # for Gaussian data
+
+
+def require_sigma(sigma: object) -> float:
+    return require_positive("sigma", sigma, _SMALLEST, _LARGEST)
+
+
+def choose_sigma(points: Array) -> float | None:
+    """A width for (axes, n) points, or None if they are all the same.
+
+    Smoothing raises the quadratic entropy by d·σ²/4s², and the κ(0) self-terms lower it by
+    (√2·s/σ)^d / n. For Gaussian data of deviation s in d dimensions, this width makes the two
+    cancel. It never goes below 0.7 of a quantiser's step.
+    """
+    axes, count = points.shape
+    few = points
+    if count > _ENOUGH:
+        # Drawn at random because a stride could fall in step with a periodic signal.
+        few = points[:, np.random.default_rng(0).integers(count, size=_ENOUGH)]
+    spreads = [_spread(axis) for axis in few if axis.min() < axis.max()]
+    spreads = spreads or [_spread(axis) for axis in points if axis.min() < axis.max()]
+    if not spreads:
+        return None
+    deviations, steps = np.transpose(spreads)
+    # The narrower axis decides: it is the one that smoothing would blur.
+    sigma = deviations.min() * (4 * 2 ** (axes / 2) / (axes * count)) ** (1 / (axes + 2))
+    return float(np.clip(max(sigma, STEP_SQUARED**0.5 * steps.min()), _SMALLEST, _LARGEST))
+
+
+def _spread(values: Array) -> tuple[float, float]:
+    """A deviation that outliers do not move, and the usual gap between distinct values."""
+    ordered = np.sort(values)
+    offsets, gaps = np.abs(ordered - ordered[len(ordered) // 2]), np.diff(ordered)
+    robust = _MEDIAN_TO_DEVIATION * _lower_median(offsets[offsets > 0])
+    return min(robust, float(ordered.std())), _lower_median(gaps[gaps > 0])
+
+
+def _lower_median(values: Array) -> float:
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle])

@@ -1,0 +1,148 @@
+"""The update rules, one sample at a time: the scale tracker, its guards and the recurrence.
+
+Every back end compiles these same functions, so they keep to scalar arithmetic on tuples of
+floats. A real sample is a point with y = 0. Equation numbers are those of docs/concepts.md.
+"""
+
+import math
+from typing import NamedTuple
+
+LARGEST_SAMPLE = 1e150  # its square still fits in a float64
+SMALLEST_VARIANCE = 1e-290  # a kernel this narrow still has a finite peak
+UNKNOWN = 1e300  # stands for a step that has not been seen, and for the sample before the first
+
+HOLD_AFTER = 32.0  # identical samples in a row, after which the scale is held
+CLIP_SQUARED = 8.0**2  # no sample pulls on the scale from further than 8 deviations
+CALM_SQUARED = 1 / 16**2  # a signal that stays within 1/16 of a deviation has a stale scale
+STEP_SQUARED = 0.7**2  # a kernel narrower than 0.7 steps resolves the quantiser, not the signal
+
+
+class Settings(NamedTuple):
+    """What the rules need to know of an estimator."""
+
+    forgetting: float
+    sigma_squared: float  # relative to the tracked variance, if the scale is tracked
+    per_axis: float  # 1 for real samples, 1/2 for I/Q
+    patience: float  # the tracker's memory in samples
+    warm_up: float  # samples that the tracker sees before the recurrence starts
+    floor: float  # the bounds of the potential, as multiples of the kernel's peak
+    ceiling: float
+
+
+class Tracker(NamedTuple):
+    """The running scale of one channel."""
+
+    mean_x: float = 0.0
+    mean_y: float = 0.0
+    variance: float = 0.0  # of one axis
+    age: float = 0.0  # samples since the last restart
+    last_x: float = UNKNOWN
+    last_y: float = UNKNOWN
+    repeats: float = 0.0
+    anchor_x: float = 0.0  # where the present calm stretch began
+    anchor_y: float = 0.0
+    calm: float = 0.0  # how long it has lasted
+    step: float = UNKNOWN  # the smallest change in this period and the one before
+    next_step: float = UNKNOWN  # the smallest in this period alone
+    changes: float = 0.0  # changes so far in this period
+
+
+def is_valid(x: float, y: float) -> bool:
+    # NaN fails every comparison.
+    return max(x, -x) < LARGEST_SAMPLE and max(y, -y) < LARGEST_SAMPLE
+
+
+def literal_variance(variance: float, x: float, y: float, settings: Settings) -> float:
+    """Eq. 9 as printed: no mean and no guards."""
+    power = (x * x + y * y) * settings.per_axis
+    return (1.0 - settings.forgetting) * variance + settings.forgetting * power
+
+
+def weight_at(age: float, settings: Settings) -> float:
+    """max(λ, 1/age): a plain average at first, so that no initial value lingers."""
+    return settings.forgetting if age * settings.forgetting >= 1.0 else 1.0 / age
+
+
+def smallest_change(old: Tracker, x: float, y: float) -> float:
+    """The smaller of the two axes' moves since the last sample, leaving out those of zero."""
+    along_x = max(x - old.last_x, old.last_x - x)
+    along_y = max(y - old.last_y, old.last_y - y)
+    return min(along_x if along_x > 0.0 else UNKNOWN, along_y if along_y > 0.0 else UNKNOWN)
+
+
+def track(old: Tracker, x: float, y: float, settings: Settings) -> Tracker:
+    """Eq. 9 made safe for radio data: follow the mean, the variance and the quantiser's step."""
+    repeated = x == old.last_x and y == old.last_y
+    if repeated and (old.repeats >= HOLD_AFTER or old.variance == 0.0):
+        return old  # silence says nothing about scale
+    repeats = old.repeats + 1.0 if repeated else 0.0
+
+    # The step is forgotten after two periods, so that one sample off the lattice cannot hide it.
+    change = smallest_change(old, x, y)
+    step, next_step = min(old.step, change), min(old.next_step, change)
+    changes = old.changes if repeated else old.changes + 1.0
+    if changes >= settings.patience:
+        step, next_step, changes = next_step, UNKNOWN, 0.0
+
+    # A variance that is far too large decays too slowly to wait for: start again.
+    from_x, from_y = x - old.anchor_x, y - old.anchor_y
+    anchor_x, anchor_y, calm = x, y, 0.0
+    if (from_x * from_x + from_y * from_y) * settings.per_axis < CALM_SQUARED * old.variance:
+        anchor_x, anchor_y, calm = old.anchor_x, old.anchor_y, old.calm + 1.0
+    if calm >= settings.patience or old.age == 0.0:
+        return Tracker(x, y, 0.0, 1.0, x, y, repeats, x, y, 0.0, step, next_step, changes)
+
+    age = old.age + 1.0
+    weight = weight_at(age, settings)
+    off_x, off_y = x - old.mean_x, y - old.mean_y
+    power = (off_x * off_x + off_y * off_y) * settings.per_axis
+    pull = weight
+    if power > CLIP_SQUARED * old.variance and old.variance > 0.0:
+        pull = weight * math.sqrt(CLIP_SQUARED * old.variance / power)
+        power = CLIP_SQUARED * old.variance
+    mean_x, mean_y = old.mean_x + pull * off_x, old.mean_y + pull * off_y
+    variance = (1.0 - weight) * (old.variance + weight * power)
+    return Tracker(
+        mean_x, mean_y, variance, age, x, y, repeats,
+        anchor_x, anchor_y, calm, step, next_step, changes,
+    )  # fmt: skip
+
+
+def known_step(tracker: Tracker) -> float:
+    return tracker.step if tracker.step < LARGEST_SAMPLE else 0.0
+
+
+def kernel_variance(variance: float, step: float, settings: Settings) -> float:
+    """The square of the kernel's width, for a signal of this variance and quantiser step."""
+    floor = max(STEP_SQUARED * step * step, SMALLEST_VARIANCE)
+    return max(settings.sigma_squared * variance, floor)
+
+
+def recurrence_weight(tracker: Tracker, settings: Settings) -> float:
+    """The weight of this sample in eq. 7. It is zero while the scale is too young to trust."""
+    age = tracker.age - settings.warm_up
+    return weight_at(age, settings) if age > 0.0 else 0.0
+
+
+def recur(
+    potential: float, overlap: float, peak: float, weight: float, settings: Settings
+) -> float:
+    """Eq. 7. `overlap` is the window's mean kernel value as a fraction of the kernel's `peak`.
+
+    The ceiling drops what was measured with a far narrower kernel, before a rise in level. The
+    floor refuses more entropy than a signal of the tracked variance can have.
+    """
+    blended = (1.0 - weight) * potential + weight * peak * overlap
+    return min(max(blended, settings.floor * peak), settings.ceiling * peak)
+
+
+def gain(tracker: Tracker, settings: Settings) -> float:
+    """What brings the centred signal to unit power, or zero while it has never varied."""
+    if tracker.variance > 0.0:
+        return math.sqrt(settings.per_axis / max(tracker.variance, SMALLEST_VARIANCE))
+    return 0.0
+
+
+def scaled_step(tracker: Tracker, gain: float) -> float:
+    """The quantiser's step after that gain. The bound only keeps it within a float32."""
+    return min(known_step(tracker) * gain, 1e30)
