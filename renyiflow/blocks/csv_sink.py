@@ -1,0 +1,45 @@
+"""The CSV sink."""
+
+import numpy as np
+
+from renyiflow.blocks.file_sinks import FileSink
+from renyiflow.flowgraphs import Chunk
+
+_CELLS_AT_ONCE = 1 << 16
+
+
+class CsvSink(FileSink):
+    """Writes a row for each sample, to a file or `-` for standard output.
+
+    The columns are `sample` (its index at the source), `seconds` if the rate is known, and one for
+    each channel, or two for I/Q. Entropy has six decimals; other samples keep every digit.
+    """
+
+    def header(self, first: Chunk) -> bytes:
+        numbers = (
+            [f"_{channel}" for channel in range(first.channels)] if first.channels > 1 else [""]
+        )
+        axes = ["_i", "_q"] if first.samples.dtype.kind == "c" else [""]
+        # The name may be a user's text, which must not start a formula or another column.
+        name = "".join(char if char.isalnum() else "_" for char in first.quantity)
+        columns = [f"{name}{number}{axis}" for number in numbers for axis in axes]
+        return (",".join(["sample", *["seconds"] * bool(first.rate), *columns]) + "\n").encode()
+
+    def append(self, chunk: Chunk) -> None:
+        assert self.first
+        rate, samples, indices = self.first.rate, chunk.on_host(), chunk.source_indices()
+        if samples.dtype.kind == "c":
+            samples = np.stack([samples.real, samples.imag], axis=1).reshape(2 * len(samples), -1)
+        cell = (
+            "%.6f"
+            if chunk.quantity == "entropy"
+            else "%.9g"
+            if samples.dtype == np.float32
+            else "%r"
+        )
+        row = ",".join(["%d", *["%.9f"] * bool(rate), *[cell] * len(samples)]) + "\n"
+        labels = [indices, indices / (rate * chunk.decimation)] if rate else [indices]
+        rows = max(1, _CELLS_AT_ONCE // len(samples))
+        for first in range(0, chunk.length, rows):
+            table = np.vstack([each[..., first : first + rows] for each in (*labels, samples)])
+            self.file.append((row * table.shape[1] % tuple(table.T.ravel().tolist())).encode())

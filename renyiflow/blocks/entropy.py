@@ -1,0 +1,49 @@
+"""The entropy block."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from renyiflow.errors import ParameterError, require_count
+from renyiflow.estimators.exact import ExactEntropy
+from renyiflow.estimators.forgetting import ForgettingEntropy
+from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.flowgraphs.decimation import Decimation
+
+
+class Entropy(Block):
+    """The quadratic Rényi entropy of each channel, in nats, in the units of what it is fed.
+
+        Entropy()                            # safe defaults
+        Entropy(every=1000, window=64)       # settings go to ForgettingEntropy
+        Entropy(ExactEntropy(sigma=0.1))     # or bring either estimator
+
+    Every sample is used. `every` gives out only the reading after each group of so many.
+    """
+
+    def __init__(
+        self,
+        estimator: ForgettingEntropy | ExactEntropy | None = None,
+        *,
+        every: int = 1,
+        **settings: Any,
+    ) -> None:
+        if estimator is not None and not isinstance(estimator, ForgettingEntropy | ExactEntropy):
+            raise ParameterError(
+                f"the first argument is an estimator, not {estimator!r}: name the setting"
+            )
+        if estimator and settings:
+            raise ParameterError(f"give {', '.join(settings)} to the estimator, not beside it")
+        self.estimator = estimator or ForgettingEntropy(**settings)
+        self._decimation = Decimation(require_count("every", every))
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        keep = self._decimation.kept(chunk)
+        if isinstance(self.estimator, ForgettingEntropy):
+            readings = self.estimator.update(chunk.samples, step=chunk.step, keep=keep)
+        else:
+            readings = self.estimator.update(chunk.on_host())[:, keep]
+        yield self._decimation.output(chunk, readings, "entropy")
+
+    def parameters(self) -> dict[str, Any]:
+        kind = type(self.estimator).__name__
+        return {"estimator": kind, "every": self._decimation.every} | self.estimator.parameters()

@@ -1,0 +1,46 @@
+"""Sinks that hand the stream to the program."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from renyiflow.flowgraphs import Chunk, Sink, Tag
+from renyiflow.flowgraphs.chunk import Samples
+
+
+class Collect(Sink):
+    """Keeps the whole stream in memory."""
+
+    def __init__(self) -> None:
+        self.chunks: list[Chunk] = []
+
+    def write(self, chunk: Chunk) -> None:
+        self.chunks.append(chunk.with_samples(chunk.on_host()))
+
+    @property
+    def samples(self) -> Samples:
+        """A new array, shaped (channels, time)."""
+        return np.concatenate(
+            [chunk.samples for chunk in self.chunks] or [np.empty((1, 0))], axis=1
+        )
+
+    @property
+    def indices(self) -> Samples:
+        """The source's sample at which each of them stands."""
+        return np.concatenate(
+            [chunk.source_indices() for chunk in self.chunks] or [np.empty(0, int)]
+        )
+
+    @property
+    def tags(self) -> list[Tag]:
+        return [tag for chunk in self.chunks for tag in chunk.tags]
+
+
+class Callback(Sink):
+    """Calls a function with each chunk that has samples."""
+
+    def __init__(self, function: Callable[[Chunk], object]) -> None:
+        self._function = function
+
+    def write(self, chunk: Chunk) -> None:
+        self._function(chunk)

@@ -1,0 +1,101 @@
+"""The plot sink."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from renyiflow.blocks.output_file import check_writable
+from renyiflow.blocks.overview import Overview
+from renyiflow.errors import ParameterError, naming
+from renyiflow.flowgraphs import Chunk, Sink
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_MOST_LINES = 8
+
+
+class PlotSink(Sink):
+    """Draws the stream when it ends, in memory that does not grow with its length.
+
+    Up to eight channels are lines, each the mean of a column of samples within a band for their
+    range. More are a heat map. I/Q is drawn as its magnitude.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], title: str = "") -> None:
+        self._path, self._title = Path(path), title
+        if self._path.suffix.lower() not in _SUFFIXES:
+            raise ParameterError(f"cannot draw {path}: its name must end in {', '.join(_SUFFIXES)}")
+        self.overview = Overview()
+        self._first: Chunk | None = None
+        self._is_due = False
+
+    def write(self, chunk: Chunk) -> None:
+        values = chunk.on_host()
+        values = np.abs(values) if values.dtype.kind == "c" else values
+        is_drawn = np.isfinite(values)
+        if chunk.quantity == "entropy":
+            is_drawn &= values != 0  # which says that there is no estimate yet
+        self._first = self._first or chunk.with_samples(np.empty((chunk.channels, 0)), tags=())
+        values = values if is_drawn.all() else np.where(is_drawn, values, np.nan)
+        self.overview.add(chunk.start - self._first.start, values)
+        self._is_due = True
+
+    def drain(self) -> Iterator[Chunk]:
+        self._is_due = True
+        yield from ()
+
+    def open(self) -> None:
+        check_writable(self._path)
+
+    def close(self) -> None:
+        if not self._is_due:
+            return
+        from matplotlib.figure import Figure  # slow to load
+
+        figure = Figure(figsize=(10, 4), dpi=120)
+        axes = figure.add_axes((0.08, 0.13, 0.89, 0.78))
+        axes.set_title(self._title, parse_math=False)
+        if self._first:
+            self._draw(axes, self._first)
+        with naming(self._path):
+            figure.savefig(self._path)
+
+    def _draw(self, axes: "Axes", first: Chunk) -> None:
+        view = self.overview
+        columns = -(-view.length // view.width)
+        unit = 1 / first.rate if first.rate else first.decimation
+        edges = (first.start + np.arange(columns + 1) * view.width) * unit
+        label = "Quadratic Rényi entropy (nats)" if first.quantity == "entropy" else first.quantity
+        axes.set_xlabel("Time (s)" if first.rate else "Sample")
+        means = view.means[:, :columns]
+        if view.channels > _MOST_LINES:
+            extent = (edges[0], edges[-1], -0.5, view.channels - 0.5)
+            image = axes.imshow(means, aspect="auto", origin="lower", extent=extent)
+            axes.figure.colorbar(image, fraction=0.06, pad=0.02).set_label(label, parse_math=False)
+            axes.set_ylabel("Channel")
+            return
+        times = (edges[:-1] + edges[1:] + unit) / 2
+        for channel, mean in enumerate(means):
+            low, high = view.lows[channel, :columns], view.highs[channel, :columns]
+            axes.fill_between(times, low, high, color=f"C{channel}", alpha=0.25, linewidth=0)
+            marker = "." if columns < 50 else ""
+            axes.plot(times, mean, f"C{channel}{marker}-", linewidth=1, label=f"Channel {channel}")
+        axes.set_xlim(edges[0], edges[-1] + unit / 2)
+        axes.set_ylabel(label, parse_math=False)
+        axes.grid(alpha=0.3)
+        if view.channels > 1:
+            axes.legend(loc="upper right")
+
+    def writes(self) -> list[Path]:
+        return [self._path]
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def state(self) -> dict[str, Any]:
+        return {"overview": self.overview.state(), "_first": self._first}

@@ -1,0 +1,70 @@
+"""A whole flowgraph's state in one file: an .npz of arrays, with a JSON manifest among them."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from renyiflow.errors import CheckpointError, naming
+from renyiflow.flowgraphs import saving
+from renyiflow.flowgraphs.block import Block, walk
+
+VERSION = 1
+
+
+def _outline(block: Block) -> dict[str, Any]:
+    parameters = {name: saving.describe(value) for name, value in block.parameters().items()}
+    return {"block": type(block).__name__, "parts": len(block.parts()), "parameters": parameters}
+
+
+def save(path: Path, graph: Block) -> None:
+    """Replace the file in one step, so that a kill at any moment leaves a whole checkpoint."""
+    arrays: list[Any] = []
+    blocks = [
+        _outline(block) | {"state": saving.encode(block.state(), arrays, repr(block))}
+        for block in walk(graph)
+    ]
+    manifest = json.dumps({"version": VERSION, "blocks": blocks}).encode()
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with naming(path), draft.open("wb") as file:
+            np.savez(file, *arrays, manifest=np.frombuffer(manifest, np.uint8))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: Path, graph: Block) -> None:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            manifest = json.loads(archive["manifest"].tobytes())
+            arrays = [archive[f"arr_{number}"] for number in range(len(archive) - 1)]
+        version, saved = manifest["version"], manifest["blocks"]
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
+        raise CheckpointError(f"{path} is not a renyiflow checkpoint, or is damaged") from None
+    if version != VERSION:
+        raise CheckpointError(f"{path} has format version {version}, from a newer renyiflow")
+
+    blocks = list(walk(graph))
+    _check_same(path, saved, [_outline(block) for block in blocks])
+    for block, entry in zip(blocks, saved, strict=True):
+        block.restore(saving.decode(entry["state"], arrays))
+
+
+def _check_same(path: Path, saved: list[dict[str, Any]], present: list[dict[str, Any]]) -> None:
+    shapes = [[(each["block"], each["parts"]) for each in side] for side in (saved, present)]
+    if shapes[0] != shapes[1]:
+        was, now = (", ".join(name for name, _ in shape if name != "Flowgraph") for shape in shapes)
+        raise CheckpointError(f"{path} is from another flowgraph: it had {was}, and this has {now}")
+    for old, new in zip(saved, present, strict=True):
+        # Only saved names are compared, so a block can gain a parameter and still read its past.
+        for name, was in old["parameters"].items():
+            if (now := new["parameters"].get(name)) != was:
+                raise CheckpointError(
+                    f"{path} was saved with {old['block']}'s {name} = {was}, not {now}"
+                )

@@ -1,0 +1,111 @@
+"""What flows between blocks."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from renyiflow.errors import ParameterError
+
+Samples = Any  # a NumPy or CuPy array
+
+
+class Tag(NamedTuple):
+    """A fact that holds from the sample at `index`, counted from the start of the stream.
+
+    The keys in use are "time" (seconds since 1970), "frequency" and "rate" (Hz), and "gap"
+    (samples lost just before this one).
+    """
+
+    index: int  # type: ignore[assignment]
+    key: str
+    value: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Chunk:
+    """A stretch of a stream. Its samples are read-only, so branches can share them.
+
+    Attributes:
+        samples: Shaped (channels, time). One dimension is taken as one channel.
+        rate: Samples a second, if known.
+        start: The index of the first sample in this stream.
+        tags: Those that fall within the chunk.
+        decimation: How many of the source's samples each of these stands for.
+        quantity: What the samples are, as sinks should label them.
+        step: The quantiser's step at each sample, where a block has hidden it by scaling.
+    """
+
+    samples: Samples
+    rate: float | None = None
+    start: int = 0
+    tags: tuple[Tag, ...] = ()
+    decimation: int = 1
+    quantity: str = "signal"
+    step: Samples | None = None
+
+    def __post_init__(self) -> None:
+        samples = self.samples
+        if getattr(samples, "ndim", None) not in (1, 2):
+            found = getattr(samples, "shape", type(samples).__name__)
+            raise ParameterError(f"a chunk holds an array shaped (channels, time), not {found}")
+        samples = samples[None] if samples.ndim == 1 else samples.view()
+        if isinstance(samples, np.ndarray):
+            samples.flags.writeable = False
+        object.__setattr__(self, "samples", samples)
+
+    @property
+    def channels(self) -> int:
+        return len(self.samples)
+
+    @property
+    def length(self) -> int:
+        return int(self.samples.shape[1])
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.length
+
+    def source_indices(self) -> Samples:
+        """For each sample, the last of the source's samples that it stands for."""
+        return np.arange(self.start + 1, self.stop + 1) * self.decimation - 1
+
+    def on_host(self) -> Samples:
+        """The samples as a NumPy array, fetched from the GPU if they are there."""
+        return to_host(self.samples)
+
+    def with_samples(self, samples: Samples, **changes: Any) -> "Chunk":
+        """Other samples in the same place in the stream."""
+        changes.setdefault("step", None)
+        return dataclasses.replace(self, samples=samples, **changes)
+
+    def part(self, first: int, stop: int | None = None) -> "Chunk":
+        """The samples at [first:stop], counted within the chunk, with their tags."""
+        first, stop, _ = slice(first, stop).indices(self.length)
+        return self.with_samples(
+            self.samples[:, first:stop],
+            start=self.start + first,
+            tags=tags_within(self.tags, self.start + first, self.start + stop),
+            step=None if self.step is None else self.step[:, first:stop],
+        )
+
+
+def to_host(samples: Samples) -> Samples:
+    return samples if isinstance(samples, np.ndarray) else samples.get()
+
+
+def tags_within(tags: Sequence[Tag], start: int, stop: int) -> tuple[Tag, ...]:
+    return tuple(tag for tag in tags if start <= tag.index < stop)
+
+
+def join(chunks: Sequence[Chunk]) -> Chunk:
+    """Consecutive chunks as one."""
+    if len(chunks) == 1:
+        return chunks[0]
+    steps = [chunk.step for chunk in chunks if chunk.step is not None]
+    return chunks[0].with_samples(
+        np.concatenate([chunk.samples for chunk in chunks], axis=1),
+        tags=tuple(tag for chunk in chunks for tag in chunk.tags),
+        step=np.concatenate(steps, axis=1) if len(steps) == len(chunks) else None,
+    )

@@ -1,0 +1,125 @@
+"""The check that every block must pass, ours and yours."""
+
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from renyiflow.flowgraphs.block import Link, Sink, Source, walk
+from renyiflow.flowgraphs.chunk import Chunk, Samples, Tag, join, tags_within
+from renyiflow.flowgraphs.graph import Flowgraph
+
+_TAGS = (Tag(0, "frequency", 433.92e6), Tag(101, "frequency", 868e6))
+
+
+class _Feed(Source):
+    rate = 1000.0
+
+    def __init__(self, samples: Samples, lengths: list[int]) -> None:
+        self._samples, self._lengths = samples, lengths
+
+    def generate(self) -> Iterator[Chunk]:
+        for length in itertools.cycle(self._lengths):
+            start, stop = self.position, min(self.position + length, self._samples.shape[-1])
+            if start == self._samples.shape[-1]:
+                return
+            yield self.emit(self._samples[..., start:stop], tags_within(_TAGS, start, stop))
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def state(self) -> dict[str, Any]:
+        return {"position": self.position}
+
+
+class _Record(Sink):
+    def __init__(self) -> None:
+        self.chunks: list[Chunk] = []
+
+    def write(self, chunk: Chunk) -> None:
+        self.chunks.append(chunk)
+
+
+def check_block(
+    make: Callable[[], Link],
+    samples: Samples | None = None,
+    *,
+    tolerance: float = 1e-6,
+    result: Callable[[Any], object] | None = None,
+) -> None:
+    """Raise AssertionError, naming the rule, if a block breaks the contract.
+
+    The output, tags and files must be the same whether the input comes whole, a sample at a time,
+    in uneven or empty chunks, or across a checkpoint; and the input must be left as it was. A
+    source, which must be finite, is checked across a checkpoint only.
+
+    Args:
+        make: Makes a new block each time that it is called.
+        samples: The input. By default, two channels of real noise.
+        tolerance: The largest difference allowed in a sample.
+        result: Takes a block that has run, and returns anything else to compare.
+    """
+    if samples is None:
+        samples = np.random.default_rng(0).normal(size=(2, 700)).astype(np.float32)
+    samples, original = np.array(samples), np.array(samples)
+    whole, uneven = [samples.shape[-1]], [97, 1, 16, 33, 5]
+
+    def run(lengths: list[int], checkpoint: Path | None = None, chunks: int = -1) -> dict[str, Any]:
+        block, record, countdown = make(), _Record(), itertools.count(chunks - 1, -1)
+        graph = Flowgraph(block, record)
+        graph = graph if graph.is_source else _Feed(samples, lengths) | graph
+        graph.run(checkpoint, progress=lambda: None if next(countdown) else graph.stop())
+        if not np.array_equal(samples, original, equal_nan=True):
+            raise AssertionError("the block changed its input")
+        files = [file for each in walk(graph) for file in each.writes() if isinstance(file, Path)]
+        return _summary(record.chunks) | {
+            "files": [file.read_bytes() for file in files],
+            "result": result and result(block),
+        }
+
+    def resumed() -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as folder:
+            run(uneven, Path(folder, "checkpoint"), chunks=3)
+            return run(uneven, Path(folder, "checkpoint"))
+
+    expected = _attempt("as one chunk", lambda: run(whole))
+    trials: dict[str, Callable[[], dict[str, Any]]] = {
+        "a sample at a time": lambda: run([1]),
+        "in uneven chunks": lambda: run(uneven),
+        "with empty chunks": lambda: run([0, 150, 0, 0, 7]),
+        "across a checkpoint": resumed,
+    }
+    for how, trial in trials.items():
+        for what, found in _attempt(how, trial).items():
+            if not _is_same(found, expected.get(what), tolerance):
+                raise AssertionError(f"run {how}, the block gave different {what}")
+
+
+def _attempt(how: str, trial: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return trial()
+    except Exception as error:
+        reason = "it writes to its input" if "read-only" in str(error) else error
+        raise AssertionError(f"run {how}, the block failed: {reason}") from error
+
+
+def _summary(chunks: list[Chunk]) -> dict[str, Any]:
+    if not chunks:
+        return {"samples": None}
+    output = join(chunks)
+    return {
+        "samples": output.on_host(),
+        "indices": np.concatenate([chunk.source_indices() for chunk in chunks]),
+        "tags": output.tags,
+        "rates": {chunk.rate for chunk in chunks},
+    }
+
+
+def _is_same(found: Any, expected: Any, tolerance: float) -> bool:
+    if isinstance(found, np.ndarray) or isinstance(expected, np.ndarray):
+        same_shape = np.shape(found) == np.shape(expected)
+        return same_shape and np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True)
+    return bool(found == expected)

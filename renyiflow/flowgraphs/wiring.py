@@ -1,0 +1,52 @@
+"""Mistakes in a flowgraph that can be refused before it runs."""
+
+import os
+import stat
+from pathlib import Path
+
+from renyiflow.errors import WiringError
+from renyiflow.flowgraphs.block import Block, walk
+from renyiflow.flowgraphs.functions import GeneratorStep
+
+
+def check_used_once(graph: Block) -> None:
+    seen = set()
+    for block in walk(graph):
+        if id(block) in seen:
+            raise WiringError(f"one {block} is used twice; a block has state, so make a second one")
+        seen.add(id(block))
+
+
+def check_runnable(graph: Block, checkpoint: Path | None) -> None:
+    if not graph.is_source:
+        raise WiringError(f"{graph} has no source: begin with one, such as FileSource")
+    for block in walk(graph):
+        if block.has_run:
+            raise WiringError(f"{block} has already run; a block has state, so make a new one")
+        if isinstance(block, GeneratorStep) and not block.is_source:
+            raise WiringError(f"{block} cannot be fed by a branch: write a Block, or use Map")
+    _check_files(graph, checkpoint)
+
+
+def _check_files(graph: Block, checkpoint: Path | None) -> None:
+    inputs = {_identity(file) for block in walk(graph) for file in block.reads()}
+    outputs = [file for block in walk(graph) for file in block.writes()]
+    written = set()
+    for file in outputs + ([checkpoint] if checkpoint else []):
+        identity, name = _identity(file), file if isinstance(file, Path) else "standard output"
+        if identity is None:
+            continue
+        if identity in inputs:
+            raise WiringError(f"{name} is also an input, and would be overwritten")
+        if identity in written:
+            raise WiringError(f"{name} would be written twice")
+        written.add(identity)
+
+
+def _identity(file: Path | int) -> object:
+    """The same for every name of one regular file, and None for pipes and devices."""
+    try:
+        status = os.stat(file)  # noqa: PTH116  it may be a descriptor
+    except FileNotFoundError:
+        return Path(str(file)).resolve()
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

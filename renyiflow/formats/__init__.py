@@ -1,0 +1,1 @@
+"""Recordings: bytes to samples and back."""

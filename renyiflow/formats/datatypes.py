@@ -1,0 +1,53 @@
+"""How samples are laid out in bytes, by SigMF's names and the usual short ones."""
+
+import dataclasses
+import re
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from renyiflow.errors import FormatError
+
+_NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
+COMMON_NAMES = "cu8, cs8, cs16, cf32, f32"
+
+
+@dataclasses.dataclass(frozen=True)
+class Datatype:
+    part: np.dtype[Any]  # of a real sample, or of I and of Q
+    is_complex: bool
+
+    @classmethod
+    def named(cls, name: object) -> Self:
+        """From `cu8`, `f32` and the like, which are little-endian, or SigMF's `ci16_be`."""
+        match = _NAME.fullmatch(str(name).lower())
+        if not match:
+            raise FormatError(f"unknown format {name!r}: use {COMMON_NAMES} or a SigMF datatype")
+        domain, number, order = match.groups()
+        code = f"{'>' if order == 'b' else '<'}{number[0].replace('s', 'i')}{int(number[1:]) // 8}"
+        return cls(np.dtype(code), domain == "c")
+
+    @property
+    def name(self) -> str:
+        """As SigMF writes it."""
+        order = {"<": "_le", ">": "_be", "|": ""}[self.part.str[0]]
+        return f"{'c' if self.is_complex else 'r'}{self.part.kind}{8 * self.part.itemsize}{order}"
+
+    @property
+    def size(self) -> int:
+        return self.part.itemsize * (2 if self.is_complex else 1)
+
+    def decode(self, data: NDArray[np.uint8], channels: int) -> NDArray[Any]:
+        """Interleaved bytes as (channels, time) floats, with integers scaled to ±1 as in SigMF."""
+        values: NDArray[Any] = data.view(self.part)
+        real = np.result_type(self.part, np.float32)
+        if self.part.kind == "f":
+            values = values.astype(real, copy=False)
+        else:
+            values = np.multiply(values, 2.0 ** (1 - 8 * self.part.itemsize), dtype=real)
+            if self.part.kind == "u":
+                values -= 1
+        if self.is_complex:
+            values = values.view(np.result_type(real, np.complex64))
+        return values.reshape(-1, channels).T
