@@ -1,0 +1,3 @@
+from renyiflow.cli import main
+
+main()

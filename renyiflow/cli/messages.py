@@ -1,0 +1,61 @@
+"""What the commands say. All of it goes to standard error, which leaves the output clean."""
+
+import contextlib
+import errno
+import logging
+import signal
+import sys
+from collections.abc import Iterator
+
+import typer
+
+from renyiflow.errors import ParameterError, RenyiflowError, WiringError
+
+FAILED, BAD_USAGE, SIGNALLED = 1, 2, 128  # exit statuses; the last has the signal's number added
+
+
+def say(text: str) -> None:
+    # File names may hold line breaks or terminal codes.
+    line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    with contextlib.suppress(BrokenPipeError):
+        print(f"renyiflow: {line}", file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+
+
+def show_log() -> None:
+    logger = logging.getLogger("renyiflow")
+    logger.handlers = [_Log()]
+    logger.setLevel(logging.INFO)
+
+
+@contextlib.contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Turn what a user can mend into one line and an exit status."""
+    try:
+        yield
+    except RenyiflowError as error:
+        is_usage = isinstance(error, ParameterError | WiringError)
+        text, status = str(error), BAD_USAGE if is_usage else FAILED
+    except OSError as error:
+        text, status = (
+            f"{error.filename}: {error.strerror}" if error.filename else str(error),
+            FAILED,
+        )
+        if error.errno == errno.EPIPE:
+            text, status = f"{error.filename} was closed by its reader", SIGNALLED + signal.SIGPIPE
+    except MemoryError as error:
+        text, status = f"out of memory: {error}", FAILED
+    except KeyboardInterrupt:
+        text, status = "aborted", SIGNALLED + signal.SIGINT
+    else:
+        return
+    say(f"error: {text}")
+    raise typer.Exit(status)
