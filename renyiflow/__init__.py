@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from renyiflow.errors import RenyiflowError as RenyiflowError
     from renyiflow.estimators.batch import entropy as entropy
     from renyiflow.estimators.batch import information_potential as information_potential
+    from renyiflow.estimators.density import RunningDensity as RunningDensity
     from renyiflow.estimators.exact import ExactEntropy as ExactEntropy
     from renyiflow.estimators.forgetting import ForgettingEntropy as ForgettingEntropy
     from renyiflow.estimators.threads import set_threads as set_threads
@@ -16,6 +17,7 @@ _HOMES = {
     "ExactEntropy": "estimators.exact",
     "ForgettingEntropy": "estimators.forgetting",
     "RenyiflowError": "errors",
+    "RunningDensity": "estimators.density",
     "entropy": "estimators.batch",
     "information_potential": "estimators.batch",
     "set_threads": "estimators.threads",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from renyiflow.blocks.output_file import check_writable
 from renyiflow.blocks.overview import Overview
@@ -23,10 +24,14 @@ class PlotSink(Sink):
     """Draws the stream when it ends, in memory that does not grow with its length.
 
     Up to eight channels are lines, each the mean of a column of samples within a band for their
-    range. More are a heat map. I/Q is drawn as its magnitude.
+    range. More are a heat map. I/Q is drawn as its magnitude. `levels` makes it a heat map
+    whose channels stand at those evenly spaced values, as the points of a `Density` do.
     """
 
-    def __init__(self, path: str | os.PathLike[str], title: str = "") -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], title: str = "", *, levels: ArrayLike | None = None
+    ) -> None:
+        self._levels = None if levels is None else np.ravel(levels).real
         self._path, self._title = Path(path), title
         if self._path.suffix.lower() not in _SUFFIXES:
             raise ParameterError(f"cannot draw {path}: its name must end in {', '.join(_SUFFIXES)}")
@@ -73,11 +78,13 @@ class PlotSink(Sink):
         label = "Quadratic Rényi entropy (nats)" if first.quantity == "entropy" else first.quantity
         axes.set_xlabel("Time (s)" if first.rate else "Sample")
         means = view.means[:, :columns]
-        if view.channels > _MOST_LINES:
-            extent = (edges[0], edges[-1], -0.5, view.channels - 0.5)
+        if view.channels > _MOST_LINES or self._levels is not None:
+            levels = np.arange(view.channels) if self._levels is None else self._levels
+            half = (levels[-1] - levels[0]) / max(len(levels) - 1, 1) / 2 or 0.5
+            extent = (edges[0], edges[-1], levels[0] - half, levels[-1] + half)
             image = axes.imshow(means, aspect="auto", origin="lower", extent=extent)
             axes.figure.colorbar(image, fraction=0.06, pad=0.02).set_label(label, parse_math=False)
-            axes.set_ylabel("Channel")
+            axes.set_ylabel("Channel" if self._levels is None else "Value")
             return
         times = (edges[:-1] + edges[1:] + unit) / 2
         for channel, mean in enumerate(means):

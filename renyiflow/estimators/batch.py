@@ -6,9 +6,11 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
+from renyiflow import rules
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.compiler import kernel
 from renyiflow.estimators.gaussian import SLOPE, peak
+from renyiflow.estimators.grid import binning
 from renyiflow.estimators.grid.layout import for_fixed_kernel
 from renyiflow.estimators.grid.store import Grid
 from renyiflow.estimators.samples import Array, as_points, as_samples, valid_mask
@@ -56,7 +58,8 @@ def information_potential(x: ArrayLike, sigma: float | None = None) -> float | A
 def _entropy_of(channel: Array, alpha: float, sigma: float | None) -> float:
     points = as_points(channel)
     axes, count = points.shape
-    if invalid := count - np.count_nonzero(valid_mask(points)):
+    if not rules.is_valid(points.min(), points.max()):
+        invalid = count - np.count_nonzero(valid_mask(points))
         raise ParameterError(
             f"{invalid:,} of {count:,} samples are NaN, infinite or beyond 1e150: leave them out"
         )
@@ -70,7 +73,7 @@ def _entropy_of(channel: Array, alpha: float, sigma: float | None) -> float:
         _sum_all_pairs(padded, SLOPE / sigma**2, sums)
     else:
         grid = Grid(for_fixed_kernel(axes, sigma))
-        grid.add(points, np.ones(count))
+        grid.add(*binning.weighted(points, sigma))
         if alpha == 2:
             return -math.log(grid.pair_sum() / count) - log_scale
         sums = grid.sums(points)

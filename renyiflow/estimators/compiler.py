@@ -41,9 +41,16 @@ def inlined(function: Function) -> Function:
 
 
 def called(function: Function) -> Function:
-    """The same for a rare path, which would only crowd the loop around it."""
+    """The same, but left as a call, for what is rare or large."""
     register_jitable(**_OPTIONS)(function)
     return function
+
+
+@inlined
+def copy(source: Any, target: Any) -> None:
+    """target[: len(source)] = source, which Numba itself would do through a temporary."""
+    for index in range(len(source)):
+        target[index] = source[index]
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]

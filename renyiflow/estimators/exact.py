@@ -24,7 +24,6 @@ from renyiflow.estimators.samples import (
     check_same_stream,
     describe,
 )
-from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.threads import run_by_channel
 from renyiflow.estimators.tiling import TILE_SAMPLES
 from renyiflow.estimators.width import require_sigma
@@ -96,7 +95,7 @@ class ExactEntropy:
         """Take in another estimator's samples, as if they had been fed to this one."""
         if self._sigma is None or self._sigma != other._sigma:
             raise ParameterError(
-                f"only estimators made with the same sigma merge, not {self._sigma} and {other._sigma}"
+                f"merging needs the same given sigma, not {self._sigma} and {other._sigma}"
             )
         if not self._channels or not other._channels:
             self._channels = self._channels or copy.deepcopy(other._channels)
@@ -236,10 +235,9 @@ def _recur(
         xs, ys, inverses = points[0, first:], points[-1, first:], out[first:]
         count, pairs = totals[_COUNT], totals[_PAIRS]
         for index in range(planned):
-            stencil = batch[index]
-            if stencil["is_plain"] or rules.is_valid(xs[index], ys[index]):
-                near = pages.read(tables, stencil, variance, LANES, layout)
-                if not pages.place(tables, stencil, 1.0, layout):
+            if batch["at"][index] >= 0 or rules.is_valid(xs[index], ys[index]):
+                near = pages.read(tables, batch, index, variance, layout)
+                if not pages.place(tables, batch, index, 1.0, layout):
                     return first + index
                 totals[_COUNT] = count = count + 1
                 totals[_PAIRS] = pairs = pairs + 2 * near

@@ -9,7 +9,13 @@ import numpy as np
 from renyiflow.estimators import cpu, stages
 from renyiflow.estimators.compiler import inlined, kernel
 from renyiflow.estimators.grid import pages, stencils, store
-from renyiflow.estimators.grid.layout import OCTAVE_START, Layout, for_fixed_kernel, for_octave
+from renyiflow.estimators.grid.layout import (
+    OCTAVE_CELL,
+    OCTAVE_START,
+    Layout,
+    for_fixed_kernel,
+    for_octave,
+)
 from renyiflow.estimators.grid.stencils import BATCH
 from renyiflow.estimators.recipe import Recipe, Scale, State
 from renyiflow.estimators.samples import Array, split_axes
@@ -151,7 +157,7 @@ class LongWindowEngine:
         waiting = (
             weights > 0 if self._recipe.scale is Scale.GUARDED else np.ones(len(weights), bool)
         )
-        relative = variances * (1 / OCTAVE_START**2)
+        relative = variances * (OCTAVE_START * OCTAVE_CELL) ** -2
         while waiting.any():
             octave = (math.frexp(relative[waiting.argmax()])[1] - 1) // 2
             served = waiting & (relative >= 4.0**octave) & (relative < 4.0 ** (octave + 1))
@@ -184,10 +190,12 @@ def _slide(
     next_out, next_in = BATCH, BATCH  # in those two batches, which are yet to be planned
     for first in range(0, len(indices), BATCH):
         upcoming = indices[first : first + BATCH]
-        for step, index in enumerate(upcoming):
-            stencils.locate(reading[step], xs[index], ys[index], layout)
-        for step, index in enumerate(upcoming):
-            stencils.draw_to_read(reading[step], variances[index] * to_cells, layout)
+        for step in range(BATCH):
+            index = upcoming[min(step, len(upcoming) - 1)]
+            reading["x"]["value"][step], reading["y"]["value"][step] = xs[index], ys[index]
+            reading["variance"][step] = variances[index] * to_cells
+        stencils.locate(reading, layout)
+        stencils.draw_to_read(reading, len(upcoming), layout)
         pages.find_cells(tables, reading, len(upcoming), layout)
 
         for step, index in enumerate(upcoming):
@@ -199,7 +207,7 @@ def _slide(
                     if next_out == BATCH:
                         pages.plan(tables, leaving, points, origin + held[0], stop, layout)
                         next_out = 0
-                    if not pages.place(tables, leaving[next_out], -1.0, layout):
+                    if not pages.place(tables, leaving, next_out, -1.0, layout):
                         return first + step
                     held[0] += 1
                     next_out += 1
@@ -207,11 +215,9 @@ def _slide(
                     if next_in == BATCH:
                         pages.plan(tables, entering, points, origin + held[1], stop, layout)
                         next_in = 0
-                    if not pages.place(tables, entering[next_in], 1.0, layout):
+                    if not pages.place(tables, entering, next_in, 1.0, layout):
                         return first + step
                     held[1] += 1
                     next_in += 1
-            variance = variances[index] * to_cells
-            taps = stencils.taps_to_read(variance, layout)
-            sums[index] = pages.read(tables, reading[step], variance, taps, layout)
+            sums[index] = pages.read(tables, reading, step, reading["variance"][step], layout)
     return len(indices)

@@ -79,6 +79,10 @@ def _llvm(name: str) -> Callable[..., Any]:
     return emit
 
 
+def _choice(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
 def _define(function: Any, emit: Callable[..., Any]) -> None:
     """Teach a function of two arguments to take vectors."""
 
@@ -112,8 +116,15 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Lowering:
 
 
 @primitive
-def sqrt(_: Any, vector: Any) -> Lowering:
-    return vector(vector), _lanewise(_llvm("sqrt"))
+def maximum(_: Any, left: Any, right: Any) -> Lowering:
+    return left(left, right), _lanewise(_choice(">"))
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    return primitive(lambda _, vector: (vector(vector), _lanewise(_llvm(name))))
+
+
+sqrt, floor, rint = _unary("sqrt"), _unary("floor"), _unary("rint")
 
 
 @primitive
@@ -227,5 +238,4 @@ def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 
 total = _reduction(ir.IRBuilder.fadd)
-least = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-greatest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+least, greatest = _reduction(_choice("<")), _reduction(_choice(">"))

@@ -11,7 +11,7 @@ import numpy as np
 
 from renyiflow import rules
 from renyiflow.estimators import simd
-from renyiflow.estimators.compiler import inlined, kernel
+from renyiflow.estimators.compiler import copy, inlined, kernel
 from renyiflow.estimators.gaussian import SLOPE, negative_log, peak, suits_float32
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES
@@ -47,12 +47,6 @@ def _all_valid(points: Array, first: int, stop: int) -> bool:
     return invalid == 0
 
 
-@inlined
-def _copy(source: Array, target: Array) -> None:
-    for index in range(len(source)):
-        target[index] = source[index]
-
-
 @kernel
 def gather(
     tile: Tile, start: int, length: int, history: Array, seen: Array, skipped: Array
@@ -70,8 +64,8 @@ def gather(
                 tile.steps[row, count] = tile.steps[row, index]
                 count += tile.valid[row, index]
         for axis in range(len(points)):
-            _copy(history[row, axis], points[axis])
-            _copy(points[axis, count : count + span], history[row, axis])
+            copy(history[row, axis], points[axis])
+            copy(points[axis, count : count + span], history[row, axis])
         tile.counts[row], tile.seen[row] = count, seen[row]
         seen[row] += count
         skipped[row] += length - count

@@ -11,8 +11,10 @@ _REACH = 7.4  # in σ: the kernel has fallen to 1e-12 there
 _PAGE_CELLS = {1: 1024, 2: 256}  # at most, on each axis
 _CROWD = {1: 32, 2: 512}  # points, after which cells take less time and little more memory
 
-# A tracked kernel is served by grids whose cells are powers of two, each for an octave of widths.
+# A tracked kernel is served by a grid for each octave of widths. A width at the edge of an octave
+# keeps two grids busy, so the cells are sized to put no edge near the default widths at unit power.
 OCTAVE_START = 1.6  # in cells
+OCTAVE_CELL = 4 / 3  # times 2^octave
 
 
 class Layout(NamedTuple):
@@ -41,9 +43,9 @@ def for_fixed_kernel(axes: int, sigma: float, window: int = 0) -> Layout:
 
 
 def for_octave(axes: int, octave: int, window: int) -> Layout:
-    """For kernels of OCTAVE_START to twice that many cells, with cells of 2^octave."""
-    cells = _PAGE_CELLS[axes]
-    return _layout(axes, cells * 2.0**octave, cells, _SPREAD**2, 2 * OCTAVE_START, window)
+    page = _PAGE_CELLS[axes] * 2.0**octave
+    cells = round(_PAGE_CELLS[axes] / OCTAVE_CELL)
+    return _layout(axes, page, cells, _SPREAD**2, 2 * OCTAVE_START, window)
 
 
 def _layout(

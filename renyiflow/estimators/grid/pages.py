@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from renyiflow.estimators.compiler import called, inlined, kernel
+from renyiflow.estimators.compiler import called, copy, inlined, kernel
 from renyiflow.estimators.grid import stencils
 from renyiflow.estimators.grid.layout import Layout
-from renyiflow.estimators.grid.stencils import Stencil
+from renyiflow.estimators.grid.stencils import BATCH, Stencils
 from renyiflow.estimators.samples import Array
 
 # Nodes and blocks are numbered from 1, so that zeroed memory is an empty table.
@@ -32,7 +32,7 @@ class Tables(NamedTuple):
     nodes: Array  # listed points. Those that have left stay as garbage until `pour`
     cells: Array  # blocks, end to end
     used: Array  # how many pages, nodes and blocks have been handed out
-    batches: Array  # scratch stencils: (4, BATCH). The last row is for use in this file
+    batches: Array  # scratch records of STENCILS. The last is for use in this file
 
 
 @inlined
@@ -71,18 +71,30 @@ def corner(page: Page, layout: Layout) -> int:
     return int((page["block"] - 1) * layout.size)
 
 
+@inlined
+def draw_listed(nodes: Array, node: int, batch: Stencils, layout: Layout) -> tuple[int, int]:
+    """Make stencils for a list, from `node` on. Returns how many, and the node to go on from."""
+    count = 0
+    while node and count < BATCH:
+        batch["x"]["position"][count] = nodes[node]["u"]
+        batch["y"]["position"][count] = nodes[node]["v"]
+        batch["weight"][count] = nodes[node]["weight"]
+        node, count = nodes[node]["next"], count + 1
+    stencils.draw(batch, count, layout)
+    return count, node
+
+
 @called
 def spread_list(
     tables: Tables, page: Page, cells: Array, at: int, factor: float, layout: Layout
 ) -> None:
     """Spread a page's listed points over the block that starts at `at`."""
-    index, stencil = page["head"], tables.batches[-1, 0]
-    while index:
-        node = tables.nodes[index]
-        stencil["u"], stencil["v"] = node["u"], node["v"]
-        stencils.draw(stencil, layout)
-        stencils.spread(cells, at + stencil["cell"], stencil, node["weight"] * factor, layout)
-        index = node["next"]
+    node, batch = int(page["head"]), tables.batches[-1]
+    while node:
+        count, node = draw_listed(tables.nodes, node, batch, layout)
+        for index in range(count):
+            weight = batch["weight"][index] * factor
+            stencils.spread(cells, at + int(batch["cell"][index]), batch, index, weight, layout)
 
 
 @inlined
@@ -109,24 +121,23 @@ def _append(tables: Tables, page: Page, u: float, v: float, weight: float) -> No
 
 @inlined
 def _place_on(
-    tables: Tables, stencil: Stencil, over: int, down: int, weight: float, layout: Layout
+    tables: Tables, batch: Stencils, index: int, over: int, down: int, weight: float, layout: Layout
 ) -> None:
     """`place` on one page, which is this many pages over and down from the point's own."""
-    page = _claim(tables, stencil["page_x"] + over, stencil["page_y"] + down)
+    x, y = batch["x"], batch["y"]
+    page = _claim(tables, x["page"][index] + over, y["page"][index] + down)
     if page["block"]:
-        at = corner(page, layout) + stencil["cell"] - (over + down * layout.side) * layout.cells
-        stencils.spread(tables.cells, at, stencil, weight, layout)
+        cell = int(batch["cell"][index]) - (over + down * layout.side) * layout.cells
+        stencils.spread(tables.cells, corner(page, layout) + cell, batch, index, weight, layout)
     elif weight < 0:
         page["head"] = tables.nodes[page["head"]]["next"]
         page["count"] -= 1
     else:
-        _append(
-            tables,
-            page,
-            stencil["u"] - over * layout.cells,
-            stencil["v"] - down * layout.cells,
-            weight,
+        u, v = (
+            x["position"][index] - over * layout.cells,
+            y["position"][index] - down * layout.cells,
         )
+        _append(tables, page, u, v, weight)
         crowd = _EAGER_CROWD if tables.used[BLOCKS] < _EAGER_BLOCKS else layout.crowd
         if page["count"] >= crowd and tables.used[BLOCKS] * layout.size < len(tables.cells):
             _give_block(tables, page, layout)
@@ -142,80 +153,83 @@ def _toward(position: float, layout: Layout) -> int:
 
 
 @inlined
-def find_cells(tables: Tables, batch: Array, count: int, layout: Layout) -> None:
+def find_cells(tables: Tables, batch: Stencils, count: int, layout: Layout) -> None:
     """Look up the pages of drawn stencils. A block never moves, so this holds until `pour`."""
     x, y, start = np.nan, np.nan, -1
+    inside = (layout.cells / 2 - layout.reach - 1e-6) ** 2
     for index in range(count):
-        stencil = batch[index]
-        if stencil["page_x"] != x or (len(layout.shape) == 2 and stencil["page_y"] != y):
-            x, y = stencil["page_x"], stencil["page_y"]
-            start = corner(_find(tables.pages, x, y), layout)
-        is_inside = _toward(stencil["u"], layout) == 0
-        if len(layout.shape) == 2:
-            is_inside &= _toward(stencil["v"], layout) == 0
-        stencil["at"] = start + stencil["cell"] if start >= 0 else -1
-        stencil["is_plain"] = (start >= 0) & is_inside
+        page_x, page_y = batch["x"]["page"][index], batch["y"]["page"][index]
+        if page_x != x or (len(layout.shape) == 2 and page_y != y):
+            x, y, start = page_x, page_y, corner(_find(tables.pages, page_x, page_y), layout)
+        batch["at"][index] = at = start + int(batch["cell"][index]) if start >= 0 else -1
+        batch["plain_at"][index] = at if batch["off_centre"][index] < inside else -1
 
 
-@inlined
-def plan(tables: Tables, batch: Array, points: Array, start: int, stop: int, layout: Layout) -> int:
+@called
+def plan(
+    tables: Tables, batch: Stencils, points: Array, start: int, stop: int, layout: Layout
+) -> int:
     """Make stencils for the next batch of (axes, n) points, and return how many."""
-    count = min(len(batch), stop - start)
-    xs, ys = points[0, start:], points[-1, start:]
-    for index in range(count):
-        stencils.locate(batch[index], xs[index], ys[index], layout)
-    for index in range(count):
-        stencils.draw(batch[index], layout)
+    count = min(BATCH, stop - start)
+    copy(points[0, start : start + count], batch["x"]["value"])
+    if len(layout.shape) == 2:
+        copy(points[1, start : start + count], batch["y"]["value"])
+    stencils.locate(batch, layout)
+    stencils.draw(batch, count, layout)
     find_cells(tables, batch, count, layout)
     return count
 
 
 @called
-def _place_anywhere(tables: Tables, stencil: Stencil, weight: float, layout: Layout) -> bool:
+def _place_anywhere(
+    tables: Tables, batch: Stencils, index: int, weight: float, layout: Layout
+) -> bool:
     if not _has_room(tables, layout):
         return False
-    over = _toward(stencil["u"], layout)
-    down = _toward(stencil["v"], layout) if len(layout.shape) == 2 else 0
+    over = _toward(batch["x"]["position"][index], layout)
+    down = _toward(batch["y"]["position"][index], layout) if len(layout.shape) == 2 else 0
     for row in range(1 + abs(down)):
         for column in range(1 + abs(over)):
-            _place_on(tables, stencil, column * over, row * down, weight, layout)
+            _place_on(tables, batch, index, column * over, row * down, weight, layout)
     return True
 
 
 @inlined
-def place(tables: Tables, stencil: Stencil, weight: float, layout: Layout) -> bool:
+def place(tables: Tables, batch: Stencils, index: int, weight: float, layout: Layout) -> bool:
     """Add a point, unless the grid is full. A weight of −1 takes out the oldest one."""
-    if not stencil["is_plain"]:
-        return _place_anywhere(tables, stencil, weight, layout)
-    stencils.spread(tables.cells, stencil["at"], stencil, weight, layout)
+    at = batch["plain_at"][np.uint64(index)]
+    if at < 0:
+        return _place_anywhere(tables, batch, index, weight, layout)
+    stencils.spread(tables.cells, at, batch, index, weight, layout)
     return True
 
 
 @called
-def _read_anywhere(tables: Tables, stencil: Stencil, variance: float, layout: Layout) -> float:
-    page = _find(tables.pages, stencil["page_x"], stencil["page_y"])
+def _read_anywhere(
+    tables: Tables, batch: Stencils, index: int, variance: float, layout: Layout
+) -> float:
+    x, y = batch["x"], batch["y"]
+    page = _find(tables.pages, x["page"][index], y["page"][index])
     if page["block"]:
-        at = corner(page, layout) + stencil["cell"]
-        taps = stencils.taps_to_read(variance, layout)
-        collected = stencils.collect(tables.cells, at, stencil, taps, layout)
-        return collected * stencils.integral_scale(variance, layout)
-    total, index = 0.0, page["head"]
-    while index:
-        node = tables.nodes[index]
-        squared = (stencil["u"] - node["u"]) ** 2 + (stencil["v"] - node["v"]) ** 2
+        at = corner(page, layout) + int(batch["cell"][index])
+        return stencils.collect(tables.cells, at, batch, index, layout)
+    total, number = 0.0, page["head"]
+    while number:
+        node = tables.nodes[number]
+        squared = (x["position"][index] - node["u"]) ** 2 + (y["position"][index] - node["v"]) ** 2
         if squared < layout.reach**2:
             total += node["weight"] * math.exp(-0.5 * squared / variance)
-        index = node["next"]
+        number = node["next"]
     return total
 
 
 @inlined
-def read(tables: Tables, stencil: Stencil, variance: float, taps: int, layout: Layout) -> float:
+def read(tables: Tables, batch: Stencils, index: int, variance: float, layout: Layout) -> float:
     """Σ weight · exp(−d²/2·variance) over all points, with the variance in cells²."""
-    scale = stencils.integral_scale(variance, layout)
-    if stencil["at"] < 0:
-        return _read_anywhere(tables, stencil, variance, layout)
-    return scale * stencils.collect(tables.cells, stencil["at"], stencil, taps, layout)
+    at = batch["at"][np.uint64(index)]
+    if at < 0:
+        return _read_anywhere(tables, batch, index, variance, layout)
+    return stencils.collect(tables.cells, at, batch, index, layout)
 
 
 @kernel

@@ -1,7 +1,7 @@
-"""A point's place in the grid and its bell over the cells there.
+"""Where points fall in the grid, and their bells over the cells there.
 
-Working these out is a long chain of dependent steps. Done for a batch of points before any cell is
-touched, the chains overlap, and the whole runs twice as fast.
+Working this out is a long chain of dependent steps. It is done for a batch of points before any
+cell is touched, so that the chains run side by side in vectors.
 """
 
 import math
@@ -16,82 +16,129 @@ from renyiflow.estimators.grid.layout import Layout
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES
 
-BATCH = 32
-STENCIL = np.dtype(
+BATCH = 2 * LANES
+_AXIS = [
+    ("value", "f8", BATCH),
+    ("page", "f8", BATCH),
+    ("position", "f8", BATCH),  # within the page's block
+    ("bell", "f8", (2, BATCH * LANES)),  # over the first sixteen cells, and any second sixteen
+    ("first", "f4", BATCH),  # the distance to the first of them
+]
+STENCILS = np.dtype(
     [
-        *[("page_x", "f8"), ("page_y", "f8"), ("u", "f8"), ("v", "f8")],
-        ("cell", "i8"),  # the first that it covers, within a block
-        ("at", "i8"),  # the same among all cells, or −1 while its page has no block
-        ("is_plain", "?"),  # whether its page has a block, and no other page is within reach
-        ("across", "f8", 2 * LANES),
-        ("down", "f8", 2 * LANES),
+        ("x", _AXIS),
+        ("y", _AXIS),
+        ("cell", "f8", BATCH),  # the first that a stencil covers, within a block
+        ("off_centre", "f8", BATCH),  # the greatest squared distance from the page's centre
+        ("scale", "f8", BATCH),  # what turns `collect` into a sum of kernels with a peak of 1
+        ("weight", "f8", BATCH),
+        ("variance", "f8", BATCH),  # of the kernel to read, in cells²
+        ("slope", "f4", BATCH),
+        ("at", "i8", BATCH),  # `cell` among all cells, or −1 while the page has no block
+        ("plain_at", "i8", BATCH),  # the same, but also −1 if another page is within reach
+        ("taps", "i8"),  # cells covered on each axis
     ],
     align=True,
 )
-Stencil = Any  # a record of STENCIL
+Stencils = Any  # a record of STENCILS
+Axis = Any  # its "x" or "y"
 
 _OFFSETS = np.arange(LANES, dtype=np.float32)
 _WIDEST_IN_SIXTEEN = 1.4**2  # the variance of a bell, in cells²
 
 
 @inlined
-def _on_axis(value: float, layout: Layout) -> tuple[float, float]:
-    in_pages = value * layout.pages_per_unit
-    page = np.rint(in_pages) + 0.0  # −0.0 would hash differently
-    return page, (in_pages - page) * layout.cells + layout.side / 2
+def _locate_on(axis: Axis, first: int, layout: Layout) -> simd.Vector:
+    in_pages = simd.load(axis["value"], first) * layout.pages_per_unit
+    page = simd.rint(in_pages) + 0.0  # −0.0 would hash differently
+    from_centre = (in_pages - page) * layout.cells
+    simd.store(axis["page"], first, page)
+    simd.store(axis["position"], first, from_centre + layout.side / 2)
+    return from_centre * from_centre
 
 
 @inlined
-def locate(stencil: Stencil, x: float, y: float, layout: Layout) -> None:
-    stencil["page_x"], stencil["u"] = _on_axis(x, layout)
+def locate(batch: Stencils, layout: Layout) -> None:
+    """From values to pages and positions."""
+    for first in range(0, BATCH, LANES):
+        off_centre = _locate_on(batch["x"], first, layout)
+        if len(layout.shape) == 2:
+            off_centre = simd.maximum(off_centre, _locate_on(batch["y"], first, layout))
+        simd.store(batch["off_centre"], first, off_centre)
+
+
+@inlined
+def _start_on(axis: Axis, first: int, taps: int) -> simd.Vector:
+    position = simd.load(axis["position"], first)
+    cell = simd.floor(position) + (1 - taps // 2)
+    simd.store(axis["first"], first, simd.convert(cell - position, np.float32))
+    return cell
+
+
+@inlined
+def _draw_on(axis: Axis, slopes: Array, count: int, taps: int) -> None:
+    """exp(−(cell − position)² / 2·variance) / BELL_SCALE"""
+    for half in range(taps // LANES):
+        offsets, bells = simd.load(_OFFSETS, 0) + half * LANES, axis["bell"][half]
+        for index in range(count):
+            distances = offsets + axis["first"][index]
+            exponents = simd.fma(distances * distances, slopes[index], BELL_TOP)
+            values = add_bell_by_polynomial(simd.splat(np.float32(0)), exponents)
+            simd.store(bells, index * LANES, simd.convert(values, np.float64))
+
+
+@inlined
+def _draw(batch: Stencils, count: int, taps: int, layout: Layout) -> None:
+    batch["taps"] = taps
+    for first in range(0, BATCH, LANES):
+        cell = _start_on(batch["x"], first, taps)
+        if len(layout.shape) == 2:
+            cell = simd.fma(_start_on(batch["y"], first, taps), layout.side, cell)
+        simd.store(batch["cell"], first, cell)
+    _draw_on(batch["x"], batch["slope"], count, taps)
     if len(layout.shape) == 2:
-        stencil["page_y"], stencil["v"] = _on_axis(y, layout)
+        _draw_on(batch["y"], batch["slope"], count, taps)
 
 
 @inlined
-def _draw_bell(bell: Array, centre: float, taps: int, slope: float) -> int:
-    """Write exp(−(cell − centre)² / 2·variance) / BELL_SCALE, and return the first cell."""
-    first = int(centre) + 1 - taps // 2
-    for start in range(0, taps, LANES):
-        distances = simd.load(_OFFSETS, 0) + (first + start - centre)
-        exponents = simd.fma(distances * distances, slope, BELL_TOP)
-        values = add_bell_by_polynomial(simd.splat(np.float32(0)), exponents)
-        simd.store(bell, start, simd.convert(values, np.float64))
-    return first
+def draw(batch: Stencils, count: int, layout: Layout) -> None:
+    """From positions to the bells that points spread. They also read a fixed layout's kernel."""
+    for first in range(0, BATCH, LANES):
+        simd.store(batch["slope"], first, simd.splat(np.float32(SLOPE / layout.spread)))
+        simd.store(batch["scale"], first, simd.splat(fixed_scale(layout)))
+    _draw(batch, count, LANES, layout)
 
 
 @inlined
-def _draw(stencil: Stencil, variance: float, taps: int, layout: Layout) -> None:
-    cell = _draw_bell(stencil["across"], stencil["u"], taps, SLOPE / variance)
-    if len(layout.shape) == 2:
-        cell += _draw_bell(stencil["down"], stencil["v"], taps, SLOPE / variance) * layout.side
-    stencil["cell"] = cell
+def draw_to_read(batch: Stencils, count: int, layout: Layout) -> None:
+    """Or to the bells that complete kernels of the batch's variances."""
+    widest = 0.0
+    for first in range(0, BATCH, LANES):
+        variance = simd.load(batch["variance"], first)
+        inverse = 1 / (variance - layout.spread)
+        scale = variance * inverse * (BELL_SCALE**4 / (2 * math.pi * layout.spread))
+        simd.store(batch["scale"], first, scale if len(layout.shape) == 2 else simd.sqrt(scale))
+        simd.store(batch["slope"], first, simd.convert(inverse * SLOPE, np.float32))
+        widest = max(widest, simd.greatest(variance) - layout.spread)
+    _draw(batch, count, LANES if widest < _WIDEST_IN_SIXTEEN else 2 * LANES, layout)
 
 
 @inlined
-def draw(stencil: Stencil, layout: Layout) -> None:
-    """Give a located stencil the bell that points spread. It also reads a fixed layout's kernel."""
-    _draw(stencil, layout.spread, LANES, layout)
+def fixed_scale(layout: Layout) -> float:
+    """The scale for a kernel made of two equal bells."""
+    scale = BELL_SCALE**4 / (math.pi * layout.spread)
+    return scale if len(layout.shape) == 2 else math.sqrt(scale)
 
 
 @inlined
-def taps_to_read(variance: float, layout: Layout) -> int:
-    """How many cells on each axis a kernel of this variance, in cells², is read over."""
-    return LANES if variance - layout.spread < _WIDEST_IN_SIXTEEN else 2 * LANES
-
-
-@inlined
-def draw_to_read(stencil: Stencil, variance: float, layout: Layout) -> None:
-    """Give it the bell that completes that kernel."""
-    _draw(stencil, variance - layout.spread, taps_to_read(variance, layout), layout)
-
-
-@inlined
-def spread(cells: Array, at: int, stencil: Stencil, weight: float, layout: Layout) -> None:
-    """Add a point to the cells, from index `at`."""
-    across, is_flat = simd.load(stencil["across"], 0), len(layout.shape) == 1
+def spread(
+    cells: Array, at: int, batch: Stencils, index: int, weight: float, layout: Layout
+) -> None:
+    """Add a point to the cells, from cell `at`."""
+    across, is_flat = simd.load(batch["x"]["bell"][0], index * LANES), len(layout.shape) == 1
+    down = batch["y"]["bell"][0, index * LANES :]
     for row in range(1 if is_flat else LANES):
-        amount = weight * (1.0 if is_flat else stencil["down"][row])
+        amount = weight * (1.0 if is_flat else down[row])
         if layout.rounding:
             terms = simd.fma(across, amount, layout.rounding) - layout.rounding
             simd.store(cells, at, simd.load(cells, at) + terms)
@@ -101,23 +148,26 @@ def spread(cells: Array, at: int, stencil: Stencil, weight: float, layout: Layou
 
 
 @inlined
-def collect(cells: Array, at: int, stencil: Stencil, taps: int, layout: Layout) -> float:
-    """The cells from index `at`, weighted by the stencil's bell."""
-    total = simd.splat(0.0)
-    for column in range(0, taps, LANES):
-        if len(layout.shape) == 1:
-            strip = simd.load(cells, at + column)
-        else:
-            strip = simd.splat(0.0)
-            for row in range(taps):
-                values = simd.load(cells, at + column + row * layout.side)
-                strip = simd.fma(values, stencil["down"][row], strip)
-        total = simd.fma(strip, simd.load(stencil["across"], column), total)
-    return float(simd.total(total))
+def _strip(cells: Array, at: int, batch: Stencils, index: int, layout: Layout) -> simd.Vector:
+    """Sixteen columns from cell `at`, each summed down the bell."""
+    if len(layout.shape) == 1:
+        return simd.load(cells, at)
+    even = odd = simd.splat(0.0)  # two sums halve the chain of dependent steps
+    for half in range(batch["taps"] // LANES):
+        down = batch["y"]["bell"][half, index * LANES :]
+        for row in range(0, LANES, 2):
+            even = simd.fma(simd.load(cells, at), down[row], even)
+            odd = simd.fma(simd.load(cells, at + layout.side), down[row + 1], odd)
+            at += 2 * layout.side
+    return even + odd
 
 
 @inlined
-def integral_scale(variance: float, layout: Layout) -> float:
-    """What turns `collect` into a sum of kernels of this variance and a peak of 1."""
-    squared = BELL_SCALE**4 * variance / (2 * math.pi * (variance - layout.spread) * layout.spread)
-    return squared if len(layout.shape) == 2 else math.sqrt(squared)
+def collect(cells: Array, at: int, batch: Stencils, index: int, layout: Layout) -> float:
+    """The kernel sum at a point, from the cells at `at`."""
+    bells = batch["x"]["bell"]
+    total = _strip(cells, at, batch, index, layout) * simd.load(bells[0], index * LANES)
+    if batch["taps"] > LANES:
+        further = _strip(cells, at + LANES, batch, index, layout)
+        total = simd.fma(further, simd.load(bells[1], index * LANES), total)
+    return float(simd.total(total) * batch["scale"][index])

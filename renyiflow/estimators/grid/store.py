@@ -9,7 +9,7 @@ from renyiflow.estimators.compiler import inlined, kernel
 from renyiflow.estimators.grid import pages, stencils
 from renyiflow.estimators.grid.layout import Layout
 from renyiflow.estimators.grid.pages import BLOCKS, NODE, NODES, PAGE, Tables
-from renyiflow.estimators.grid.stencils import BATCH, STENCIL
+from renyiflow.estimators.grid.stencils import BATCH, STENCILS
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES
 
@@ -66,7 +66,7 @@ class Grid:
             np.zeros(node_room, NODE),
             np.zeros(block_room * self.layout.size),
             np.zeros(3, np.int64),
-            np.zeros((4, BATCH), STENCIL),
+            np.zeros(4, STENCILS),
         )
 
     def add(self, points: Array, weights: Array) -> None:
@@ -103,7 +103,7 @@ def _add(tables: Tables, points: Array, weights: Array, start: int, layout: Layo
     batch = tables.batches[0]
     for first in range(start, len(weights), BATCH):
         for index in range(pages.plan(tables, batch, points, first, len(weights), layout)):
-            if not pages.place(tables, batch[index], weights[first + index], layout):
+            if not pages.place(tables, batch, index, weights[first + index], layout):
                 return first + index
     return len(weights)
 
@@ -113,7 +113,7 @@ def _sum_at(tables: Tables, points: Array, totals: Array, layout: Layout) -> Non
     batch, variance = tables.batches[0], 2 * layout.spread
     for first in range(0, len(totals), BATCH):
         for index in range(pages.plan(tables, batch, points, first, len(totals), layout)):
-            totals[first + index] = pages.read(tables, batch[index], variance, LANES, layout)
+            totals[first + index] = pages.read(tables, batch, index, variance, layout)
 
 
 @inlined
@@ -134,19 +134,17 @@ def _own_squares(block: Array, first: int, width: int, wipe: bool, layout: Layou
 @kernel
 def _pair_sum(tables: Tables, scratch: Array, layout: Layout) -> float:
     """With a = b, the sum over all pairs is the integral of the grid's square."""
-    total, stencil = 0.0, tables.batches[0, 0]
+    total, batch = 0.0, tables.batches[0]
     for page in tables.pages:
         if page["block"]:
             total += _own_squares(
                 tables.cells[pages.corner(page, layout) :], 0, layout.side, False, layout
             )
-        index = page["head"]
-        if index:
+        node = int(page["head"])
+        if node:
             pages.spread_list(tables, page, scratch, 0, 1.0, layout)
-        while index:
-            node = tables.nodes[index]
-            stencil["u"], stencil["v"] = node["u"], node["v"]
-            stencils.draw(stencil, layout)
-            total += _own_squares(scratch, stencil["cell"], LANES, True, layout)
-            index = node["next"]
-    return total * stencils.integral_scale(2 * layout.spread, layout)
+        while node:
+            count, node = pages.draw_listed(tables.nodes, node, batch, layout)
+            for cell in batch["cell"][:count]:
+                total += _own_squares(scratch, int(cell), LANES, True, layout)
+    return total * stencils.fixed_scale(layout)

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench bench-billion figures
+
+demo: $(VENV)/.installed
+	$(BIN)/renyiflow demo
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.forgetting 1
+	$(BIN)/python -m benchmarks.forgetting 2
+	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.histories docs/images/time-per-sample.png
+
+bench-billion: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.billion
+
+figures: $(VENV)/.installed
+	$(BIN)/python examples/paper_figures.py docs/images
+	$(BIN)/python examples/density_over_time.py docs/images/density.png
+	$(BIN)/renyiflow demo --plot docs/images/demo.png
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,160 @@
+import csv
+import datetime
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+import sigmf
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import renyiflow as rf
+from renyiflow import blocks as b
+from renyiflow.blocks.overview import Overview
+from renyiflow.flowgraphs import Tag, check_block
+from renyiflow.flowgraphs.chunk import join
+from tests.reference import draw
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+CASES = {
+    "Add": lambda: b.Add(b.Scaler(), np.abs),
+    "ArraySource": lambda: b.ArraySource(
+        np.arange(90), tags=[Tag(40, "time", 1.0)], chunk_length=7
+    ),
+    "Bursts": lambda: b.Bursts(50, 20),
+    "Callback": lambda: b.Callback(id),
+    "Collect": b.Collect,
+    "CsvSink": lambda: b.CsvSink("out.csv"),
+    "Density": lambda: b.Density([-1, 0, 2], 0.3, 0.3, every=9),
+    "Entropy": b.Entropy,
+    "Entropy every": lambda: b.Entropy(every=13),
+    "Entropy exact": lambda: b.Entropy(rf.ExactEntropy(), every=3),
+    "FileSource": lambda: b.FileSource("in.cs16", frequency=1e6, chunk_length=11),
+    "Head": lambda: b.Head(300),
+    "IterableSource": lambda: b.IterableSource(iter(range(90)), chunk_length=7),
+    "Map": lambda: b.Map(np.tanh),
+    "NoiseSource": lambda: b.NoiseSource(iq=True, channels=2, length=90, chunk_length=7),
+    "NpySink": lambda: b.NpySink("out.npy"),
+    "PlotSink": lambda: b.PlotSink("out.png"),
+    "Scaler": b.Scaler,
+    "SigMFSink": lambda: b.SigMFSink("out"),
+    "Stack": lambda: b.Stack(b.Scaler() | b.Entropy(), b.Entropy()),
+    "Tee": lambda: b.Tee(b.Scaler() | b.NpySink("out.npy"), b.Head(5)),
+    "ToneSource": lambda: b.ToneSource(0.1, length=90, chunk_length=7),
+}
+
+
+@pytest.mark.parametrize("name", sorted({*CASES, *b.__all__}))
+def test_conformance(name):
+    np.arange(200, dtype="i2").tofile("in.cs16")
+    check_block(CASES[name], result=lambda block: getattr(block, "samples", None))
+
+
+def samples_of(graph):
+    return join(list(graph)).samples
+
+
+@pytest.mark.parametrize(
+    ("name", "distribution"),
+    [
+        ("gaussian", stats.norm(0, 3)),
+        ("laplacian", stats.laplace(0, 4.5**0.5)),
+        ("uniform", stats.uniform(-(27**0.5), 108**0.5)),
+    ],
+)
+def test_noise_has_its_distribution_however_it_is_cut(name, distribution):
+    whole = samples_of(b.NoiseSource(name, 3, iq=True, channels=2, length=20_000))
+    cut = samples_of(b.NoiseSource(name, 3, iq=True, channels=2, length=20_000, chunk_length=333))
+    assert_array_equal(whole, cut)
+    assert stats.kstest(whole[1].imag, distribution.cdf).pvalue > 0.01
+
+
+def test_tone_bursts():
+    found = samples_of(
+        b.ToneSource(-100, 2, iq=True, rate=800, length=40, chunk_length=7) | b.Bursts(10, 3)
+    )
+    index = np.arange(40)
+    assert_allclose(found[0], 2 * np.exp(-2j * np.pi * index / 8) * (index % 10 >= 7), atol=1e-6)
+
+
+def test_an_iterable_may_reuse_its_buffer():
+    def driver(buffer):
+        for value in range(3):
+            buffer[:] = value
+            yield buffer
+
+    assert_array_equal(samples_of(b.IterableSource(driver(np.empty(2)))), [[0, 0, 1, 1, 2, 2]])
+
+
+@pytest.mark.parametrize("kind", ["laplacian", "complex"])
+def test_scaler_gives_zero_mean_and_unit_variance(kind):
+    x = (draw(kind, (2, 100_000)) + 10) * [[1e-7], [1e7]]
+    x[:, 50] = np.nan
+    y = samples_of(b.ArraySource(x) | b.Scaler())
+    assert_array_equal(np.flatnonzero(np.isnan(y[0])), [50])
+    assert_allclose(y[:, 100:].mean(axis=1), 0, atol=0.01)
+    assert_allclose(y[:, 100:].var(axis=1), 1, atol=0.01)
+
+
+def test_every_gives_the_reading_after_each_group():
+    x = draw("complex", (2, 1050))
+    found = samples_of(b.ArraySource(x, chunk_length=77) | b.Entropy(every=100, window=20))
+    assert_allclose(found, rf.ForgettingEntropy(window=20).update(x)[:, 99::100], atol=1e-6)
+
+
+def test_density_is_read_after_each_group():
+    x, estimator = draw("gaussian", (2, 250)), rf.RunningDensity(0.2)
+    estimator.update(x[:, :200])
+    found = samples_of(b.ArraySource(x, chunk_length=77) | b.Density([0, 1, 2], 0.2, every=100))
+    assert found.shape == (6, 2)
+    assert_allclose(found[:, 1], estimator.at([0, 1, 2]).ravel())
+
+
+def test_csv_keeps_every_digit():
+    x = draw("complex", (2, 5))
+    (b.ArraySource(x, 4) | b.CsvSink("x.csv")).run()
+    header, *rows = csv.reader(Path("x.csv").read_text().splitlines())
+    assert header == ["sample", "seconds", "signal_0_i", "signal_0_q", "signal_1_i", "signal_1_q"]
+    assert_array_equal(np.float64(rows[3]), [3, 0.75, *x[:, 3].copy().view(float)])
+
+
+@pytest.mark.parametrize("shape", [(0,), (100,), (3, 100)])
+def test_npy_is_what_numpy_reads(shape):
+    x = draw("gaussian", shape)
+    (b.ArraySource(x, chunk_length=30) | b.NpySink("x.npy")).run()
+    assert_array_equal(np.load("x.npy"), x, strict=True)
+
+
+def test_sigmf_is_what_the_sigmf_package_reads():
+    x = draw("complex", (2, 100)).astype("c8")
+    noon = datetime.datetime(2026, 1, 1, 12, tzinfo=datetime.UTC).timestamp()
+    tags = [Tag(0, "frequency", 1e6), Tag(40, "time", noon)]
+    (b.ArraySource(x, 48e3, tags=tags, chunk_length=30) | b.SigMFSink("x.sigmf-meta")).run()
+    recording = sigmf.fromfile("x.sigmf-meta")
+    recording.validate()
+    assert_array_equal(recording.read_samples().T, x)
+    assert recording.get_captures()[1] == {
+        "core:sample_start": 40,
+        "core:frequency": 1e6,
+        "core:datetime": "2026-01-01T12:00:00.000000Z",
+    }
+    assert set(tags) < set(join(list(b.FileSource("x"))).tags)
+
+
+def test_an_overview_is_the_same_as_reducing_the_whole():
+    x, overview = draw("gaussian", (2, 16 * 1500)), Overview()
+    for start in range(0, x.shape[1], 777):
+        overview.add(start, x[:, start : start + 777])
+    columns = x.reshape(2, 1500, 16)
+    assert_allclose(overview.means[:, :1500], columns.mean(axis=2), atol=1e-12)
+    assert_array_equal(overview.lows[:, :1500], columns.min(axis=2))
+    assert_array_equal(overview.highs[:, :1500], columns.max(axis=2))
+
+
+@pytest.mark.parametrize("channels", [1, 1500])
+def test_the_plot_draws_something_in_colour(channels):
+    source = b.NoiseSource(channels=channels, length=500)
+    (source | b.Entropy() | b.PlotSink("h.png", r"$\not{maths$")).run()
+    assert (np.ptp(matplotlib.image.imread("h.png")[..., :3], axis=2) > 0.2).sum() > 1000

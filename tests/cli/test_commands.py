@@ -1,0 +1,185 @@
+import io
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import renyiflow as rf
+from renyiflow import cli
+from tests.reference import draw
+
+COMMAND = [sys.executable, "-m", "renyiflow"]
+X = draw("complex", 30_000).astype(np.complex64)
+
+
+@pytest.fixture(autouse=True)
+def recording(folder):
+    X.tofile("in.cf32")
+
+
+@pytest.fixture
+def run(capfd, monkeypatch):
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["renyiflow", *line.split()])
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        return ending.value.code or 0, *capfd.readouterr()
+
+    return run
+
+
+def start(line, **settings):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(COMMAND + line.split(), **(pipes | settings))
+
+
+def table(source):
+    return np.loadtxt(source, delimiter=",", skiprows=1, ndmin=2)
+
+
+def test_both_bursts_stand_out_of_a_real_recording(run, recordings):
+    name = "homematic.complex32s"
+    status, out, err = run(f"entropy {recordings / name} --plot h.png -o h.csv")
+    assert (status, out) == (0, "")
+    assert "ci16_le (I/Q), 1 channel, rate unknown" in err
+    assert Path("h.png").read_bytes().startswith(b"\x89PNG")
+    labels = next(
+        e for e in json.loads((recordings / "manifest.json").read_text()) if e["file"] == name
+    )
+    entropies = table("h.csv")[:, 1]
+    idle = max(entropies[start + 64 : stop].max() for start, stop in labels["idle"])
+    assert all(entropies[start + 1000 : stop].min() > idle + 4 for start, stop in labels["bursts"])
+
+
+def test_every_public_recording_opens(run, recordings):
+    for entry in json.loads((recordings / "manifest.json").read_text()):
+        option = "--format cu8" if entry["file"].endswith(".bin") else ""
+        assert run(f"entropy {recordings / entry['file']} {option} -o h.npy")[0] == 0
+        assert np.isfinite(np.load("h.npy")).all()
+
+
+def test_standard_output_holds_the_table_alone(run):
+    _, out, err = run("entropy in.cf32 --every 1000 --rate 2000 --samples 5500")
+    assert out.startswith("sample,seconds,entropy\n")
+    indices, seconds, entropies = table(io.StringIO(out)).T
+    assert_array_equal(indices, [999, 1999, 2999, 3999, 4999])
+    assert_allclose(seconds, indices / 2000)
+    assert_allclose(entropies, rf.ForgettingEntropy().update(X)[999:5000:1000], atol=2e-6)
+    assert "5,500 samples, 5 readings" in err
+
+
+def test_exact(run):
+    run("entropy in.cf32 --exact --sigma 0.2 -o h.npy")
+    assert_allclose(np.load("h.npy")[-1], rf.entropy(X, 2, 0.2), atol=1e-4)
+
+
+def test_standard_input_with_invalid_and_partial_samples():
+    broken = np.insert(X, 100, np.nan)
+    with start("entropy - --format cf32") as process:
+        out, err = process.communicate(broken.tobytes() + b"12")
+    assert_allclose(table(io.BytesIO(out))[:, 1], rf.ForgettingEntropy().update(broken), atol=2e-6)
+    assert b"partial sample" in err
+    assert b"skipped 1 invalid sample" in err
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("nowhere.cu8 -o old.csv", 1, "nowhere.cu8: No such file"),
+        ("empty.cu8 -o old.csv", 1, "empty.cu8 is empty"),
+        ("old.csv", 1, "give --format"),
+        (". -o old.csv", 1, "is a folder"),
+        ("in.cf32 --format cf33", 1, "unknown format 'cf33'"),
+        ("in.cf32 --every 0 -o old.csv", 2, "every must be"),
+        ("in.cf32 --every often", 2, "--every"),
+        ("in.cf32 --rate nan", 2, "rate must be"),
+        ("in.cf32 --exact --window 5", 2, "--exact takes no --window"),
+        ("in.cf32 --colour", 2, "--colour"),
+        ("in.cf32 -o h.xlsx", 2, "must end in"),
+        ("in.cf32 -o old.csv --plot no/h.png", 1, "no/h.png: No such file"),
+        ("in.cf32 -o link.csv", 2, "link.csv is also an input"),
+        ("in.cf32 -o old.csv --checkpoint in.cf32", 2, "in.cf32 is also an input"),
+        ("in.cf32 -o h.csv --checkpoint old.csv", 1, "not a renyiflow checkpoint"),
+        ("in.cf32 --checkpoint state", 1, "standard output cannot be taken back"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_harms_nothing(run, line, status, message):
+    Path("empty.cu8").touch()
+    Path("old.csv").write_text("precious")
+    Path("link.csv").hardlink_to("in.cf32")
+    found, out, err = run(f"entropy {line}")
+    assert (found, out, err.count("\n")) == (status, "", 1)
+    assert message in err
+    assert Path("old.csv").read_text() == "precious"
+    assert Path("in.cf32").read_bytes() == X.tobytes()
+
+
+def test_a_full_disk_leaves_whole_rows(run):
+    np.tile(X, 3).tofile("in.cf32")
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    run("entropy in.cf32 -o h.npy")  # so that no kernel is cached under the limit
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_200_000, hard))
+    try:
+        status, _, err = run("entropy in.cf32 -o h.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
+    assert (status, err.splitlines()[-1]) == (1, "renyiflow: error: h.csv: File too large")
+    assert_allclose(table("h.csv")[:, 1], np.load("h.npy")[: 1 << 16], atol=2e-6)
+
+
+def test_a_closed_pipe():
+    with start("entropy in.cf32") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(60) == 141
+        assert process.stderr.read().endswith(b"error: standard output was closed by its reader\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_waiting_command_with_its_file_whole(number):
+    def default_handler():  # a shell starts background jobs with SIGINT ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with start("entropy - --format cf32 -o h.npy", preexec_fn=default_handler) as process:
+        process.stdin.write(X.tobytes())
+        process.stdin.flush()
+        while not Path("h.npy").exists() or Path("h.npy").stat().st_size < 8 * len(X):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(number)
+        assert process.wait(60) == 128 + number
+    assert_allclose(np.load("h.npy"), rf.ForgettingEntropy().update(X), atol=1e-6)
+
+
+def test_a_recording_that_grew_is_resumed(run):
+    X[:12_345].tofile("in.cf32")
+    run("entropy in.cf32 --every 10 -o h.npy --checkpoint state")
+    X.tofile("in.cf32")
+    _, _, err = run("entropy in.cf32 --every 10 -o h.npy --checkpoint state")
+    assert "resuming at sample 12,345" in err
+    assert_allclose(np.load("h.npy"), rf.ForgettingEntropy().update(X)[9::10], atol=1e-6)
+
+
+def test_help_loads_no_heavy_library():
+    listing = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    with start("entropy --help", env=listing, text=True) as process:
+        out, err = process.communicate()
+    loaded = {line.split("|")[-1].strip() for line in err.splitlines()}
+    assert "--every" in out
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "numba", "scipy", "matplotlib"}
+
+
+def test_demo(run):
+    _, out, _ = run("demo")
+    true, measured = np.loadtxt(out.splitlines()[1:-1], usecols=(2, 3)).T
+    assert_allclose(measured, true, atol=0.06)
+    assert Path("renyiflow-demo.png").exists()

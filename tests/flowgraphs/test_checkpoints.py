@@ -1,0 +1,133 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from renyiflow.blocks import (
+    ArraySource,
+    Callback,
+    CsvSink,
+    Entropy,
+    FileSource,
+    NoiseSource,
+    NpySink,
+    PlotSink,
+    Scaler,
+    SigMFSink,
+    Stack,
+)
+from renyiflow.errors import CheckpointError
+from renyiflow.flowgraphs import Block
+from tests.reference import draw
+
+OUTPUTS = ["h.csv", "h.npy", "h.png", "h.sigmf-data", "h.sigmf-meta"]
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def recording(folder):
+    draw("gaussian", 20_000).astype("f4").tofile("in.f32")
+
+
+def graph(crash_at=np.inf, every=10, **settings):
+    def maybe_crash(chunk):
+        if chunk.stop * every > crash_at:
+            raise Crash
+
+    source = FileSource("in.f32", rate=1e3, frequency=1e6, chunk_length=999)
+    both = Stack(source, NoiseSource(rate=1e3, chunk_length=1500))
+    sinks = [CsvSink("h.csv"), NpySink("h.npy"), SigMFSink("h"), PlotSink("h.png")]
+    return both | Scaler() | Entropy(every=every, **settings) | sinks | Callback(maybe_crash)
+
+
+def contents():
+    return [Path(name).read_bytes() for name in OUTPUTS]
+
+
+def test_crashes_lose_and_double_nothing():
+    graph().run()
+    unbroken = contents()
+    for crash_at in 500, 7000, 7001, 19_000:
+        with pytest.raises(Crash):
+            graph(crash_at).run("state", checkpoint_interval=0)
+        assert contents() != unbroken
+    for _ in range(2):  # the second time, it has already finished
+        assert graph().run("state").resumed
+        assert contents() == unbroken
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (lambda: graph(window=64), "Entropy's window = 32, not 64"),
+        (lambda: graph(every=5), "every = 10, not 5"),
+        (lambda: FileSource("in.f32") | Entropy(), "is from another flowgraph"),
+    ],
+)
+def test_other_parameters_are_refused_and_nothing_is_touched(other, message):
+    graph().run("state")
+    before = contents(), Path("state").read_bytes()
+    with pytest.raises(CheckpointError, match=message):
+        other().run("state")
+    assert (contents(), Path("state").read_bytes()) == before
+
+
+def test_another_input_or_a_shortened_output_is_refused():
+    graph().run("state")
+    Path("h.csv").write_text("sample\n")
+    with pytest.raises(CheckpointError, match=r"h\.csv is missing or shorter"):
+        graph().run("state")
+    draw("gaussian", 20_000, seed=1).astype("f4").tofile("in.f32")
+    with pytest.raises(CheckpointError, match="not the recording"):
+        graph().run("state")
+    ArraySource([1, 2]).run("array")
+    with pytest.raises(CheckpointError, match="ArraySource's samples"):
+        ArraySource([1, 3]).run("array")
+
+
+def test_damaged_pickled_and_newer_files_are_refused():
+    graph().run("state")
+    Path("cut").write_bytes(Path("state").read_bytes()[:-50])
+    newer = np.frombuffer(json.dumps({"version": 99, "blocks": []}).encode(), np.uint8)
+    np.savez("pickled.npz", np.array([{}], object), manifest=newer)
+    np.savez("newer.npz", manifest=newer)
+    for name, message in (
+        ("cut", "damaged"),
+        ("pickled.npz", "damaged"),
+        ("newer.npz", "version 99"),
+    ):
+        with pytest.raises(CheckpointError, match=message):
+            graph().run(name)
+
+
+def test_a_failed_save_leaves_the_last_checkpoint(monkeypatch, folder):
+    graph().run("state")
+    saved = Path("state").read_bytes()
+
+    def fill_the_disk(file, *_, **__):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(OSError, match="No space left on device: 'state'"):
+        graph().run("state")
+    assert Path("state").read_bytes() == saved
+    assert not list(folder.glob(".*"))
+
+
+def test_state_that_cannot_be_saved_is_named_before_the_run():
+    class Odd(Block):
+        def __init__(self):
+            self.seen = set()
+
+    def step(chunks):
+        yield from chunks
+
+    with pytest.raises(CheckpointError, match=r"Odd\.seen holds a set"):
+        (NoiseSource() | Odd()).run("state")
+    with pytest.raises(CheckpointError, match="step keeps its state in a frame"):
+        (NoiseSource() | step).run("state")
