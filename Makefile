@@ -1,14 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
+CUDA ?= cuda12
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench bench-billion figures
+.PHONY: demo test test-gpu lint bench bench-gpu bench-billion figures
 
 demo: $(VENV)/.installed
 	$(BIN)/renyiflow demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest
+
+# A GPU machine may be offline, so a Python that already has CuPy is used as it is.
+HAS_CUPY := $(shell $(PYTHON) -c 'import importlib.util as u; print(u.find_spec("cupy") or "")')
+GPU_PYTHON = $(if $(HAS_CUPY),$(PYTHON),$(BIN)/python)
+
+test-gpu: $(if $(HAS_CUPY),,$(VENV)/.installed-dev $(VENV)/.installed-$(CUDA))
+	$(GPU_PYTHON) -m pytest tests/gpu
+
+bench-gpu: $(if $(HAS_CUPY),,$(VENV)/.installed-bench $(VENV)/.installed-$(CUDA))
+	$(GPU_PYTHON) -m benchmarks.gpu
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.timing import best_times, heading, kind, noise, row, use_cores
 
-FORGETTING, SIGMA, SAMPLES = 0.002, 0.1, 1 << 21
+FORGETTING, SIGMA, SAMPLES = 0.002, 0.1, 1 << 20
 CASES = [(100, 1), (100, 64), (100, 4096), (16, 1), (16, 4096), (32, 1), (256, 1), (256, 4096)]
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from renyiflow.estimators.density import RunningDensity as RunningDensity
     from renyiflow.estimators.exact import ExactEntropy as ExactEntropy
     from renyiflow.estimators.forgetting import ForgettingEntropy as ForgettingEntropy
-    from renyiflow.estimators.threads import set_threads as set_threads
+    from renyiflow.threads import set_threads as set_threads
 
 # Names load on first use, so that `renyiflow --help` does not wait for NumPy and Numba.
 _HOMES = {
@@ -20,7 +20,7 @@ _HOMES = {
     "RunningDensity": "estimators.density",
     "entropy": "estimators.batch",
     "information_potential": "estimators.batch",
-    "set_threads": "estimators.threads",
+    "set_threads": "threads",
 }
 __all__ = list(_HOMES)
 

@@ -26,6 +26,10 @@ class CheckpointError(RenyiflowError, ValueError):
     """A checkpoint cannot be written, or does not belong to this flowgraph."""
 
 
+class DeviceError(RenyiflowError, RuntimeError):
+    """The GPU that was asked for is missing, or too small."""
+
+
 def require_count(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
     """Return `value` if it is a whole number within the bounds."""
     if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:

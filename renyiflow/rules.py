@@ -7,9 +7,10 @@ floats. A real sample is a point with y = 0. Equation numbers are those of docs/
 import math
 from typing import NamedTuple
 
+TAU = 2 * math.pi
 LARGEST_SAMPLE = 1e150  # its square still fits in a float64
 SMALLEST_VARIANCE = 1e-290  # a kernel this narrow still has a finite peak
-UNKNOWN = 1e300  # stands for a step that has not been seen, and for the sample before the first
+UNKNOWN = 1e300  # stands for no bound, a step not yet seen, and the sample before the first
 
 HOLD_AFTER = 32.0  # identical samples in a row, after which the scale is held
 CLIP_SQUARED = 8.0**2  # no sample pulls on the scale from further than 8 deviations
@@ -27,6 +28,15 @@ class Settings(NamedTuple):
     warm_up: float  # samples that the tracker sees before the recurrence starts
     floor: float  # the bounds of the potential, as multiples of the kernel's peak
     ceiling: float
+
+
+class Update(NamedTuple):
+    """What one or more samples do to the potential: V ← keep · V + add, held within bounds."""
+
+    keep: float
+    add: float
+    low: float
+    high: float
 
 
 class Tracker(NamedTuple):
@@ -50,6 +60,16 @@ class Tracker(NamedTuple):
 def is_valid(x: float, y: float) -> bool:
     # NaN fails every comparison.
     return max(x, -x) < LARGEST_SAMPLE and max(y, -y) < LARGEST_SAMPLE
+
+
+def peak(variance: float, axes: float) -> float:
+    """κ(0), for a kernel of this variance on each axis."""
+    return 1.0 / (TAU * variance if axes == 2.0 else math.sqrt(TAU * variance))
+
+
+def suits_float32(variance: float) -> bool:
+    """Whether float32 can hold the squared distances that matter to a kernel this wide."""
+    return variance > 1e-30 and variance < 1e30
 
 
 def literal_variance(variance: float, x: float, y: float, settings: Settings) -> float:
@@ -124,16 +144,34 @@ def recurrence_weight(tracker: Tracker, settings: Settings) -> float:
     return weight_at(age, settings) if age > 0.0 else 0.0
 
 
-def recur(
-    potential: float, overlap: float, peak: float, weight: float, settings: Settings
-) -> float:
-    """Eq. 7. `overlap` is the window's mean kernel value as a fraction of the kernel's `peak`.
+def guarded_variance(tracker: Tracker, step: float, settings: Settings) -> float:
+    """`kernel_variance`, or any ordinary number while the sample has no weight."""
+    is_used = tracker.age > settings.warm_up
+    return kernel_variance(tracker.variance, step, settings) if is_used else 1.0
+
+
+def update(overlap: float, height: float, weight: float, settings: Settings) -> Update:
+    """Eq. 7. `overlap` is the window's mean kernel value as a fraction of the peak, `height`.
 
     The ceiling drops what was measured with a far narrower kernel, before a rise in level. The
     floor refuses more entropy than a signal of the tracked variance can have.
     """
-    blended = (1.0 - weight) * potential + weight * peak * overlap
-    return min(max(blended, settings.floor * peak), settings.ceiling * peak)
+    high = min(settings.ceiling * height, UNKNOWN)
+    return Update(1.0 - weight, weight * height * overlap, settings.floor * height, high)
+
+
+def no_update() -> Update:
+    return Update(1.0, 0.0, 0.0, UNKNOWN)
+
+
+def apply(change: Update, potential: float) -> float:
+    return min(max(change.keep * potential + change.add, change.low), change.high)
+
+
+def then(first: Update, second: Update) -> Update:
+    """Two updates as one, which lets a GPU take the recurrence in parallel."""
+    keep, add = first.keep * second.keep, second.keep * first.add + second.add
+    return Update(keep, add, apply(second, first.low), apply(second, first.high))
 
 
 def gain(tracker: Tracker, settings: Settings) -> float:

@@ -27,7 +27,7 @@ class ArraySource(Source):
         chunk_length: int | None = None,
     ) -> None:
         super().__init__(rate, chunk_length)
-        self._samples = Chunk(as_samples(samples)).samples
+        self._samples = Chunk(as_samples(samples, may_stay_on_gpu=True)).samples
         self._tags = [Tag(*tag) for tag in tags]
         self.length = self._samples.shape[1]
 
@@ -69,7 +69,7 @@ class IterableSource(Source):
         for item in items:
             if isinstance(item, numbers.Number):
                 item = [item, *itertools.islice(items, (self.chunk_length or _NUMBERS_AT_ONCE) - 1)]
-            samples = as_samples(item)
+            samples = as_samples(item, may_stay_on_gpu=True)
             unseen = samples[..., self.position - passed :]
             passed += samples.shape[-1]
             if unseen.size:

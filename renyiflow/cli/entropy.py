@@ -52,6 +52,9 @@ def entropy(
             help="The kernel's width in deviations or, with --exact, in the samples' units.",
         ),
     ] = None,
+    device: Annotated[
+        str | None, Option(metavar="cpu|cuda|auto", help="Where to compute.  [default: cpu]")
+    ] = None,
     checkpoint: Annotated[
         Path | None, Option(metavar="FILE", help="Save progress here, and resume if it exists.")
     ] = None,
@@ -65,7 +68,7 @@ def entropy(
         from renyiflow.cli import tracking
 
         stages = tracking.estimating(
-            scale, exact, every, forgetting=forgetting, window=window, sigma=sigma
+            scale, exact, every, forgetting=forgetting, window=window, sigma=sigma, device=device
         )
         sinks = tracking.sinks_for(output, plot, title=Path(input).name)
         source = FileSource(

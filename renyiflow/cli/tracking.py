@@ -41,7 +41,7 @@ class _Range(Sink):
         self.count, self.blanks, self.low, self.high = 0, 0, np.inf, -np.inf
 
     def write(self, chunk: Chunk) -> None:
-        readings = chunk.samples
+        readings = chunk.on_host()
         estimates = readings if readings.all() else readings[readings != 0]
         self.count += chunk.length
         self.blanks += readings.size - estimates.size
@@ -55,13 +55,16 @@ def estimating(
 ) -> tuple[list[Block], Entropy]:
     """What comes before the entropy block, and that block. Settings of None keep their defaults."""
     given = {name: value for name, value in settings.items() if value is not None}
-    before: list[Block] = []
-    if scale:
-        before = [Scaler(given["forgetting"]) if "forgetting" in given else Scaler()]
+    shared = {name: given[name] for name in ("forgetting", "device") if scale and name in given}
+    before: list[Block] = [Scaler(**shared)] if scale else []
     if not exact:
         return before, Entropy(every=every, **given)
-    if unused := given.keys() - {"sigma"} - ({"forgetting"} if scale else set()):
-        raise ParameterError(f"--exact takes no --{min(unused)}")
+    if given.get("device") in ("cpu", "auto"):
+        del given["device"]
+    if unused := given.keys() - {"sigma"} - (shared.keys() - {"device"}):
+        raise ParameterError(
+            f"--exact takes no --{min(unused)}: it forgets nothing, and runs on the CPU"
+        )
     return before, Entropy(ExactEntropy(given.get("sigma")), every=every)
 
 

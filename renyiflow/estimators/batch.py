@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 from renyiflow import rules
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.compiler import kernel
-from renyiflow.estimators.gaussian import SLOPE, peak
+from renyiflow.estimators.gaussian import SLOPE
 from renyiflow.estimators.grid import binning
 from renyiflow.estimators.grid.layout import for_fixed_kernel
 from renyiflow.estimators.grid.store import Grid
 from renyiflow.estimators.samples import Array, as_points, as_samples, valid_mask
 from renyiflow.estimators.simd import LANES
-from renyiflow.estimators.threads import run_by_channel
 from renyiflow.estimators.width import choose_sigma, require_sigma
 from renyiflow.estimators.window_sums import sum_one
+from renyiflow.threads import run_by_channel
 
 _MOST_DIRECT = {1: 512, 2: 1024}  # points, by the number of axes; past this the grid is faster
 
@@ -56,28 +56,36 @@ def information_potential(x: ArrayLike, sigma: float | None = None) -> float | A
 
 
 def _entropy_of(channel: Array, alpha: float, sigma: float | None) -> float:
-    points = as_points(channel)
+    is_ready = channel.dtype == np.float64 and channel.flags.carray
+    points = channel[None] if is_ready else as_points(channel)
     axes, count = points.shape
-    if not rules.is_valid(points.min(), points.max()):
-        invalid = count - np.count_nonzero(valid_mask(points))
-        raise ParameterError(
-            f"{invalid:,} of {count:,} samples are NaN, infinite or beyond 1e150: leave them out"
-        )
-    sigma = sigma or choose_sigma(points)
+    sigma = sigma or choose_sigma(_checked(points, count))
     if sigma is None:
         raise ParameterError("the samples are all the same, so no width suits them: give sigma")
-    log_scale = math.log(peak(sigma**2, axes) / count)
+    log_scale = math.log(rules.peak(sigma**2, axes) / count)
     if count <= _MOST_DIRECT[axes]:
         padded, sums = np.zeros((axes, count + LANES)), np.empty(count)
-        padded[:, :count] = points
+        padded[:, :count] = _checked(points, count)
         _sum_all_pairs(padded, SLOPE / sigma**2, sums)
     else:
-        grid = Grid(for_fixed_kernel(axes, sigma))
-        grid.add(*binning.weighted(points, sigma))
+        grid, (places, weights) = (
+            Grid(for_fixed_kernel(axes, sigma)),
+            binning.weighted(points, sigma),
+        )
+        grid.add(_checked(places, count), weights)
         if alpha == 2:
             return -math.log(grid.pair_sum() / count) - log_scale
         sums = grid.sums(points)
     return -_log_power_mean(np.log(sums, out=sums), alpha - 1) - log_scale
+
+
+def _checked(points: Array, count: int) -> Array:
+    if not rules.is_valid(points.min(), points.max()):
+        invalid = np.count_nonzero(~valid_mask(points))
+        raise ParameterError(
+            f"{invalid:,} of {count:,} samples are NaN, infinite or beyond 1e150: leave them out"
+        )
+    return points
 
 
 @kernel

@@ -9,8 +9,8 @@ from renyiflow.estimators.recipe import Recipe, Scale, State
 from renyiflow.estimators.samples import Array, fits_float32, split_axes
 from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.stages import Tile
-from renyiflow.estimators.threads import run_jobs
 from renyiflow.rules import Settings
+from renyiflow.threads import run_jobs
 
 _FAINT = 1e-20  # a sum below this may lie in tails that float32 cannot hold
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from renyiflow.errors import ParameterError, require_positive
-from renyiflow.estimators.gaussian import peak
 from renyiflow.estimators.grid.layout import for_fixed_kernel
 from renyiflow.estimators.grid.store import Grid
 from renyiflow.estimators.recipe import DEFAULT_FORGETTING
@@ -19,9 +18,9 @@ from renyiflow.estimators.samples import (
     check_same_stream,
     valid_mask,
 )
-from renyiflow.estimators.threads import run_by_channel
-from renyiflow.estimators.tiling import TILE_SAMPLES
 from renyiflow.estimators.width import require_sigma
+from renyiflow.rules import peak
+from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
 _MOST_GROWTH = 100.0  # in nats, of the weights between one rescaling and the next
 _FORGOTTEN = 1e-12  # a page with less than this share of the weight is let go

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from renyiflow import rules
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.compiler import inlined, kernel
-from renyiflow.estimators.gaussian import peak
 from renyiflow.estimators.grid import pages
 from renyiflow.estimators.grid.layout import Layout, for_fixed_kernel
 from renyiflow.estimators.grid.stencils import BATCH
@@ -24,9 +23,9 @@ from renyiflow.estimators.samples import (
     check_same_stream,
     describe,
 )
-from renyiflow.estimators.threads import run_by_channel
-from renyiflow.estimators.tiling import TILE_SAMPLES
 from renyiflow.estimators.width import require_sigma
+from renyiflow.rules import peak
+from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
 _COUNT, _PAIRS, _SKIPPED = range(3)  # a channel's totals; pairs are i ≠ j, in units of κ(0)
 _LEAST_PAIRS = 1e-3  # without self-terms, less than this says only that the kernel is too narrow

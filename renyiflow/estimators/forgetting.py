@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from renyiflow.devices import Device, as_cupy, is_on_gpu, require_device, takes_gpu, to_host
 from renyiflow.errors import ParameterError, require_count, require_positive
 from renyiflow.estimators.cpu import DirectEngine
 from renyiflow.estimators.long_window import LONGEST_DIRECT, LongWindowEngine
@@ -34,6 +35,7 @@ class ForgettingEntropy:
         sigma: The kernel's width, as a fraction of the tracked deviation. By default 0.1 for real
             samples and 0.25 for I/Q.
         gap: Samples left out between a sample and its window, because neighbours are alike.
+        device: "cpu", "cuda", or "auto" for a GPU if one works and the first call is large.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class ForgettingEntropy:
         sigma: float | None = None,
         *,
         gap: int = 32,
+        device: Device = "cpu",
     ) -> None:
         self._recipe = Recipe(
             Scale.GUARDED,
@@ -51,17 +54,28 @@ class ForgettingEntropy:
             require_count("gap", gap, least=0, most=MAX_WINDOW),
             None if sigma is None else require_positive("sigma", sigma, 1e-4, 1e2),
         )
-        self._engine: Engine | None = None
+        self._device = require_device(device)
+        self._engine: Engine | None = None  # chosen when samples first come
+        self._restored: State | None = None
+        self._is_on_gpu = False
         self._shape = (0, 0)  # the stream's channels and axes
 
     @classmethod
-    def paper(cls, forgetting: float, window: int, sigma: float, track_scale: bool = False) -> Self:
+    def paper(
+        cls,
+        forgetting: float,
+        window: int,
+        sigma: float,
+        track_scale: bool = False,
+        *,
+        device: Device = "cpu",
+    ) -> Self:
         """The equations as Erdogmus et al. print them, starting from V = κ(0).
 
         `sigma` is in the signal's units or, with `track_scale`, multiplies the deviation of eq. 9.
         Invalid samples are skipped; there is no other guard.
         """
-        estimator = cls(window=window)
+        estimator = cls(window=window, device=device)
         estimator._recipe = Recipe(
             Scale.LITERAL if track_scale else Scale.FIXED,
             require_positive("forgetting", forgetting, most=1),
@@ -81,22 +95,29 @@ class ForgettingEntropy:
     @property
     def skipped(self) -> Array:
         """How many invalid samples each channel has had."""
-        return self._engine.skipped.copy() if self._engine else np.zeros(1, np.int64)
+        holder = self._engine or self._restored
+        return holder.skipped.copy() if holder else np.zeros(1, np.int64)
 
     def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = _ALL) -> Array:
         """Take samples shaped (time,) or (channels, time); return the entropy after each.
+
+        The result is float64. On a GPU, CuPy and other DLPack arrays give a float32 CuPy array.
 
         Args:
             step: The quantiser's step, one number or one a sample, for samples that no longer
                 show it. Zero says that they are not quantised. By default it is found from them.
             keep: The times to return, such as `slice(99, None, 100)`.
         """
-        samples = as_samples(x)
+        samples = as_samples(x, may_stay_on_gpu=self._device != "cpu")
         if not samples.size:
             return np.empty(samples.shape)
+        if keep.step is not None:
+            require_count("the step of keep", keep.step)
         rows = samples if samples.ndim == 2 else samples[None]
-        engine = self._engine or self._start(self._fresh_state(len(rows), axes_of(rows.dtype)))
+        engine = self._engine or self._start(rows)
         check_same_stream(rows, self._shape)
+        if not self._is_on_gpu:
+            rows, step = to_host(rows), to_host(step)
         entropies = engine.advance(rows, None if step is None else _as_steps(step, rows), keep)
         return entropies if samples.ndim == 2 else entropies[0]
 
@@ -108,10 +129,22 @@ class ForgettingEntropy:
             )
         return State.fresh(self._recipe, channels, axes)
 
-    def _start(self, state: State) -> Engine:
+    def _start(self, rows: Array) -> Engine:
+        state = self._restored or self._fresh_state(len(rows), axes_of(rows.dtype))
         channels, axes, _ = state.history.shape
-        kind = DirectEngine if self.window <= LONGEST_DIRECT[axes] else LongWindowEngine
-        self._engine, self._shape = kind(self._recipe, state), (channels, axes)
+        is_long = self.window > LONGEST_DIRECT[axes]
+        # A GPU has only direct sums, which a long window makes slower than the CPU's grid.
+        device = (
+            "cpu" if is_long and self._device == "auto" and not is_on_gpu(rows) else self._device
+        )
+        self._is_on_gpu = takes_gpu(device, rows, is_serial=self._recipe.scale is not Scale.FIXED)
+        if self._is_on_gpu:
+            from renyiflow.estimators.cuda import CudaEngine
+
+            self._engine = CudaEngine(self._recipe, state)
+        else:
+            self._engine = (LongWindowEngine if is_long else DirectEngine)(self._recipe, state)
+        self._shape, self._restored = (channels, axes), None
         return self._engine
 
     def parameters(self) -> dict[str, Any]:
@@ -120,16 +153,17 @@ class ForgettingEntropy:
 
     def state(self) -> dict[str, Any]:
         """A copy of all that is remembered, as plain arrays."""
-        return dataclasses.asdict(self._engine.export()) if self._engine else {}
+        state = self._engine.export() if self._engine else self._restored
+        return dataclasses.asdict(state) if state else {}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on from the `state()` of an estimator with the same parameters."""
-        self._engine = None
-        if state:
-            self._start(State.checked(self._recipe, state))
+        self._engine, self._restored = None, State.checked(self._recipe, state) if state else None
 
 
-def _as_steps(step: ArrayLike, rows: Array) -> Array:
+def _as_steps(step: ArrayLike, rows: Array) -> Any:
+    if is_on_gpu(step):
+        return as_cupy(step)  # to check its values would be to wait for the GPU
     steps = np.asarray(step)
     if steps.dtype.kind not in "iuf" or not 0 <= steps.min() <= steps.max() < np.inf:
         raise ParameterError("step must be finite and not negative")

@@ -70,15 +70,3 @@ def negative_log(values: Vector) -> Vector:
     series = fma(fma(fma(square, 2 / 11, 2 / 9), square, 2 / 7), square, 2 / 5)
     series = fma(fma(series, square, 2 / 3), square, 2.0) * ratio
     return fma(octaves, math.log(2), simd.convert(series, np.float64))
-
-
-@inlined
-def peak(variance: float, axes: int) -> float:
-    """κ(0), for a kernel of this variance on each axis."""
-    return 1 / (2 * math.pi * variance) if axes == 2 else 1 / math.sqrt(2 * math.pi * variance)
-
-
-@inlined
-def suits_float32(variance: float) -> bool:
-    """Whether float32 can hold the squared distances that matter to a kernel this wide."""
-    return 1e-30 < variance < 1e30

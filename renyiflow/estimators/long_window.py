@@ -20,8 +20,7 @@ from renyiflow.estimators.grid.stencils import BATCH
 from renyiflow.estimators.recipe import Recipe, Scale, State
 from renyiflow.estimators.samples import Array, split_axes
 from renyiflow.estimators.stages import Tile
-from renyiflow.estimators.threads import run_by_channel
-from renyiflow.estimators.tiling import TILE_SAMPLES
+from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
 LONGEST_DIRECT = {1: 400, 2: 2000}  # by the number of axes; past this window the grid is faster
 _FAINT = 1e-3  # a sum below this may lie in tails that the grid does not reach

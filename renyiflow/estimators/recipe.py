@@ -8,9 +8,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from renyiflow.errors import CheckpointError
-from renyiflow.estimators.gaussian import peak, suits_float32
 from renyiflow.estimators.samples import Array
-from renyiflow.rules import UNKNOWN, Settings, Tracker
+from renyiflow.rules import UNKNOWN, Settings, Tracker, peak, suits_float32
 
 DEFAULT_FORGETTING = 0.002
 _SIGMAS = {1: 0.1, 2: 0.25}  # by the number of axes, as fractions of the tracked deviation

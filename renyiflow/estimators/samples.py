@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from renyiflow.devices import as_cupy, is_on_gpu, to_host
 from renyiflow.errors import ParameterError
 from renyiflow.rules import LARGEST_SAMPLE
 
@@ -13,12 +14,13 @@ Array = NDArray[Any]
 MAX_CHANNELS = 2**20
 
 
-def as_samples(values: ArrayLike) -> Array:
+def as_samples(values: ArrayLike, *, may_stay_on_gpu: bool = False) -> Array:
     """Check that `values` are numbers, shaped (time,) or (channels, time)."""
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(values.mask, np.nan, values.data)
     try:
-        samples = np.asarray(values)
+        stays = may_stay_on_gpu and is_on_gpu(values)
+        samples: Array = as_cupy(values) if stays else np.asarray(to_host(values))
     except ValueError as error:
         raise ParameterError(f"samples must form a rectangular array: {error}") from None
     if samples.dtype.kind not in "biufc":

@@ -1,18 +1,22 @@
 """Brings each channel to zero mean and unit variance, with the entropy estimator's own tracker."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from renyiflow import rules
+from renyiflow.devices import Device, require_device, takes_gpu, to_host
 from renyiflow.errors import CheckpointError, require_positive
 from renyiflow.estimators.compiler import kernel
 from renyiflow.estimators.recipe import DEFAULT_FORGETTING, Recipe, Scale
 from renyiflow.estimators.samples import Array, as_samples, axes_of, check_same_stream, fits_float32
 from renyiflow.estimators.stages import load_tracker, save_tracker
-from renyiflow.estimators.threads import run_by_rows
 from renyiflow.rules import Settings
+from renyiflow.threads import run_by_rows
+
+if TYPE_CHECKING:
+    from renyiflow.gpu.launching import Scaling
 
 
 @kernel
@@ -43,39 +47,55 @@ class RunningScale:
     A channel reads 0 until it has varied. Invalid samples come out as NaN and move nothing.
     """
 
-    def __init__(self, forgetting: float = DEFAULT_FORGETTING) -> None:
+    def __init__(self, forgetting: float = DEFAULT_FORGETTING, device: Device = "cpu") -> None:
         self._recipe = Recipe(Scale.GUARDED, require_positive("forgetting", forgetting, most=0.5))
+        self._device = require_device(device)
         self._axes, self._trackers = 0, self._recipe.fresh_trackers(0)
+        self._has_begun = False
+        self._gpu: Scaling | None = None
 
     def update(self, x: ArrayLike) -> tuple[Array, Array]:
-        """The scaled samples, and the quantiser's step at each in the same units."""
-        samples = as_samples(x)
-        real = np.dtype(np.float32 if fits_float32(samples.dtype) else np.float64)
-        axes = axes_of(samples.dtype)
-        scaled = np.empty(
-            samples.shape, np.promote_types(real, np.complex64) if axes == 2 else real
-        )
-        steps = np.zeros(samples.shape, np.float32)
-        if not samples.size:
-            return scaled, steps
-        rows, out, out_steps = np.atleast_2d(samples, scaled, steps)
-        if not self._axes:
-            self._axes, self._trackers = axes, self._recipe.fresh_trackers(len(rows))
+        """Scaled (channels, time) samples, and the quantiser's step at each in the same units.
+
+        Both are left on the GPU if the work is done there.
+        """
+        rows = as_samples(x, may_stay_on_gpu=self._device != "cpu")
+        axes = axes_of(rows.dtype)
+        real = np.dtype(np.float32 if fits_float32(rows.dtype) else np.float64)
+        dtype = np.promote_types(real, np.complex64) if axes == 2 else real
+        if not rows.size:
+            return np.empty(rows.shape, dtype), np.empty(rows.shape, np.float32)
+        if not self._has_begun:
+            self._begin(rows)
         check_same_stream(rows, (len(self._trackers), self._axes))
-        settings, length = self._recipe.settings(axes), rows.shape[1]
+        if self._gpu:
+            return self._gpu.advance(rows, dtype)
+        rows, settings = to_host(rows), self._recipe.settings(axes)
+        scaled, steps = np.empty(rows.shape, dtype), np.zeros(rows.shape, np.float32)
 
         def work(some: slice) -> None:
-            out[some] = rows[some]
-            pairs = out[some].view(real).reshape(-1, length, axes)
-            _scale_in_place(pairs, out_steps[some], self._trackers[some], settings)
+            scaled[some] = rows[some]
+            pairs = scaled[some].view(real).reshape(-1, rows.shape[1], axes)
+            _scale_in_place(pairs, steps[some], self._trackers[some], settings)
 
         run_by_rows(work, *rows.shape)
         return scaled, steps
 
+    def _begin(self, rows: Array) -> None:
+        if not self._axes:
+            self._axes, self._trackers = axes_of(rows.dtype), self._recipe.fresh_trackers(len(rows))
+        if takes_gpu(self._device, rows, is_serial=True):
+            from renyiflow.gpu.launching import Scaling
+
+            self._gpu = Scaling(self._recipe.settings(self._axes), {"trackers": self._trackers})
+        self._has_begun = True
+
     def state(self) -> dict[str, Any]:
-        return {"axes": self._axes, "trackers": self._trackers.copy()}
+        trackers = self._gpu.state["trackers"].get() if self._gpu else self._trackers.copy()
+        return {"axes": self._axes, "trackers": trackers}
 
     def restore(self, state: dict[str, Any]) -> None:
         if state["trackers"].shape[1:] != self._trackers.shape[1:]:
             raise CheckpointError("the stored trackers are not a scaler's")
         self._axes, self._trackers = state["axes"], np.array(state["trackers"], float, order="C")
+        self._has_begun, self._gpu = False, None

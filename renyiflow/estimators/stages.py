@@ -12,11 +12,11 @@ import numpy as np
 from renyiflow import rules
 from renyiflow.estimators import simd
 from renyiflow.estimators.compiler import copy, inlined, kernel
-from renyiflow.estimators.gaussian import SLOPE, negative_log, peak, suits_float32
+from renyiflow.estimators.gaussian import SLOPE, negative_log
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.window_sums import sum_one, sum_one_precisely, sum_sixteen
-from renyiflow.rules import Settings, Tracker
+from renyiflow.rules import Settings, Tracker, peak, suits_float32
 
 _IMPULSE = np.eye(1, LANES)[0]
 _FEW = 4  # this many samples are summed faster one by one than as a part-filled vector
@@ -95,10 +95,8 @@ def track_guarded(
             y = np.float64(ys[index]) if tile.points.shape[1] == 2 else 0.0
             tracker = rules.track(tracker, np.float64(xs[index]), y, settings)
             step = tile.steps[row, index] if has_steps else rules.known_step(tracker)
-            weights[index] = weight = rules.recurrence_weight(tracker, settings)
-            variances[index] = (
-                rules.kernel_variance(tracker.variance, step, settings) if weight else 1.0
-            )
+            weights[index] = rules.recurrence_weight(tracker, settings)
+            variances[index] = rules.guarded_variance(tracker, step, settings)
         save_tracker(tracker, trackers[row])
 
 
@@ -170,7 +168,8 @@ def recur_guarded(tile: Tile, potentials: Array, gap: int, window: int, settings
         for index in range(tile.counts[row]):
             if weights[index]:
                 overlap = values[index] / min(behind_gap + index, window)
-                potential = rules.recur(potential, overlap, peaks[index], weights[index], settings)
+                change = rules.update(overlap, peaks[index], weights[index], settings)
+                potential = rules.apply(change, potential)
             values[index] = potential
         potentials[row] = potential
 
@@ -245,7 +244,8 @@ def recur_literal(
                     total = sum_one_precisely(
                         points, points[0, at], points[-1, at], others, variance
                     )
-                potential = rules.recur(potential, total / filled, height, weight, settings)
+                change = rules.update(total / filled, height, weight, settings)
+                potential = rules.apply(change, potential)
             values[index] = potential
             index += 1
         potentials[row] = potential

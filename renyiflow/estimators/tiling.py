@@ -9,7 +9,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
-TILE_SAMPLES = 1 << 16
+from renyiflow.threads import TILE_SAMPLES
+
 _FREE = contextlib.nullcontext()
 
 

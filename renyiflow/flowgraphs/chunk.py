@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from renyiflow.devices import to_host
 from renyiflow.errors import ParameterError
 
 Samples = Any  # a NumPy or CuPy array
@@ -89,10 +90,6 @@ class Chunk:
             tags=tags_within(self.tags, self.start + first, self.start + stop),
             step=None if self.step is None else self.step[:, first:stop],
         )
-
-
-def to_host(samples: Samples) -> Samples:
-    return samples if isinstance(samples, np.ndarray) else samples.get()
 
 
 def tags_within(tags: Sequence[Tag], start: int, stop: int) -> tuple[Tag, ...]:

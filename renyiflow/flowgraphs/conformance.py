@@ -40,7 +40,7 @@ class _Record(Sink):
         self.chunks: list[Chunk] = []
 
     def write(self, chunk: Chunk) -> None:
-        self.chunks.append(chunk)
+        self.chunks.append(chunk.with_samples(chunk.on_host()))
 
 
 def check_block(
@@ -111,7 +111,7 @@ def _summary(chunks: list[Chunk]) -> dict[str, Any]:
         return {"samples": None}
     output = join(chunks)
     return {
-        "samples": output.on_host(),
+        "samples": output.samples,
         "indices": np.concatenate([chunk.source_indices() for chunk in chunks]),
         "tags": output.tags,
         "rates": {chunk.rate for chunk in chunks},

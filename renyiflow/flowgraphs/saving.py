@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from renyiflow.devices import is_on_gpu, to_host
 from renyiflow.errors import CheckpointError
-from renyiflow.flowgraphs.chunk import Chunk, Tag, to_host
+from renyiflow.flowgraphs.chunk import Chunk, Tag
 
 _JSON_SCALARS = (type(None), bool, int, float, str)
 
@@ -18,7 +19,7 @@ def _keeps_own_state(value: object) -> bool:
 
 
 def _is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or hasattr(value, "__cuda_array_interface__")
+    return isinstance(value, np.ndarray) or is_on_gpu(value)
 
 
 def capture(attributes: dict[str, Any], given: Sequence[object]) -> dict[str, Any]:

@@ -102,6 +102,8 @@ def test_standard_input_with_invalid_and_partial_samples():
         ("in.cf32 --every often", 2, "--every"),
         ("in.cf32 --rate nan", 2, "rate must be"),
         ("in.cf32 --exact --window 5", 2, "--exact takes no --window"),
+        ("in.cf32 --device tpu", 2, "cpu, cuda or auto"),
+        ("in.cf32 --exact --device cuda", 2, "runs on the CPU"),
         ("in.cf32 --colour", 2, "--colour"),
         ("in.cf32 -o h.xlsx", 2, "must end in"),
         ("in.cf32 -o old.csv --plot no/h.png", 1, "no/h.png: No such file"),

@@ -103,6 +103,7 @@ def test_a_stream_cannot_change_shape(make):
         (lambda: rf.entropy([]), "no samples"),
         (lambda: rf.entropy([1, 2], alpha=-1), "alpha"),
         (lambda: rf.entropy([1, np.nan, 2]), "1 of 3 samples are NaN"),
+        (lambda: rf.entropy(np.r_[np.inf, np.ones(49_999)], 2, 1), "1 of 50,000 samples"),
         (lambda: rf.entropy([3, 3, 3]), "all the same"),
     ],
 )

@@ -6,20 +6,23 @@ import numpy as np
 
 from renyiflow.estimators.compiler import kernel
 from renyiflow.estimators.samples import Array
+from renyiflow.rules import LARGEST_SAMPLE
 
 _BINS_PER_SIGMA = 96  # sharing a sample between two bins then moves the entropy by under 3e-5
 _FEWEST, _MOST_BINS = 1 << 15, 1 << 20
 
 
 def weighted(points: Array, sigma: float) -> tuple[Array, Array]:
-    """Points and weights with the same kernel density. Those far from the middle are kept."""
+    """Points and weights with the same kernel density. Far and invalid points are kept."""
     axes, count = points.shape
     if axes == 2 or count < _FEWEST:
         return points, np.ones(count)
     # With a power of two for the spacing, the bins lie exactly where they are meant to.
     spacing = 2.0 ** math.floor(math.log2(sigma / _BINS_PER_SIGMA))
-    middle = np.rint(np.median(points[0, :: count // 101]) / spacing)
-    bins, outside = np.zeros(min(count // 2, _MOST_BINS)), np.empty(count)
+    few = np.sort(np.nan_to_num(points[0, :: count // 101]).clip(-LARGEST_SAMPLE, LARGEST_SAMPLE))
+    middle = np.rint(few[len(few) // 2] / spacing)
+    size = min(4 * (few[-1] - few[0]) / spacing + 4, count // 2, _MOST_BINS)
+    bins, outside = np.zeros(int(size)), np.empty(count)
     left_over = _share_out(points[0], 1 / spacing, middle, bins, outside)
     (used,) = np.nonzero(bins)
     places = (used - len(bins) // 2 + middle) * spacing

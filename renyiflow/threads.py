@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from renyiflow.errors import require_count
-from renyiflow.estimators.tiling import TILE_SAMPLES
 
 Job = TypeVar("Job")
 
+TILE_SAMPLES = 1 << 16  # a job of this size is worth a thread, and its scratch fits the cache
 MAX_THREADS = 1024
 _chosen: int | None = None
 

@@ -1,0 +1,57 @@
+"""Where arrays are, and where work should run."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from renyiflow.errors import DeviceError, ParameterError
+
+Device = Literal["cpu", "cuda", "auto"]
+
+_CUDA_MEMORY = (2, 13)  # DLPack's numbers for device and managed memory
+_LARGE = 1 << 20  # samples in a call, below which launches and copies outweigh the gain
+_MANY = 256  # channels. The tracker is serial in time, so with fewer the CPU is ahead
+
+
+def is_on_gpu(array: Any) -> bool:
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return False
+    return array.__dlpack_device__()[0] in _CUDA_MEMORY
+
+
+def as_cupy(array: Any) -> Any:
+    """Any array on a GPU as CuPy's, without a copy."""
+    from renyiflow.gpu.card import load_cupy
+
+    return load_cupy().from_dlpack(array)
+
+
+def to_host(array: Any) -> Any:
+    return as_cupy(array).get() if is_on_gpu(array) else array
+
+
+def require_device(device: Device) -> Device:
+    if device not in ("cpu", "cuda", "auto"):
+        raise ParameterError(f"device is cpu, cuda or auto, not {device!r}")
+    if device == "cuda":
+        from renyiflow.gpu.card import load_cupy
+
+        load_cupy()
+    return device
+
+
+def takes_gpu(device: Device, samples: Any, is_serial: bool) -> bool:
+    """Whether a stream that begins with these (channels, time) samples runs on the GPU."""
+    if device != "auto":
+        return device == "cuda"
+    if is_on_gpu(samples):
+        return True
+    if samples.size < _LARGE or (is_serial and len(samples) < _MANY):
+        return False
+    from renyiflow.gpu import card
+
+    try:
+        card.kernels(card.load_cupy(), 2 if samples.dtype.kind == "c" else 1, is_wide=False)
+    except DeviceError:
+        return False
+    return True

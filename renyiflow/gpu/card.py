@@ -1,0 +1,110 @@
+"""Finding a working GPU, and compiling and launching kernels on it."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from renyiflow import rules
+from renyiflow.errors import DeviceError
+from renyiflow.gpu import slab
+from renyiflow.gpu.translate import to_cuda
+
+DeviceArray = Any
+
+WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels with a thread a row
+SEGMENT = 8 * WIDE  # samples of the recurrence that one block takes
+OPTIONS = ("--std=c++17",)
+_FILES = "common.cuh", "gather.cu", "track.cu", "sums.cu", "recur.cu"
+_INSTALL = "install renyiflow's extra `cuda12` or `cuda13`, to match the driver"
+
+
+def load_cupy() -> Any:
+    """CuPy, once it is known to have a card."""
+    try:
+        import cupy
+    except ImportError:
+        raise DeviceError(f"device cuda needs CuPy: {_INSTALL}") from None
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise DeviceError(
+            f"device cuda needs an NVIDIA GPU and a driver as new as CuPy's CUDA: {error}"
+        ) from None
+    return cupy
+
+
+@contextlib.contextmanager
+def explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise DeviceError(
+            f"the GPU is out of memory: use fewer channels, or a shorter chunk or window ({error})"
+        ) from None
+
+
+def source(axes: int, is_wide: bool) -> str:
+    """All the kernels, for real or I/Q points of float32 or, if wide, float64."""
+    sizes = f"AXES = {axes}, WIDE = {WIDE}, NARROW = {NARROW}, SEGMENT = {SEGMENT}"
+    return "\n".join(
+        [
+            "using Index = long long;",
+            f"using Point = {'double' if is_wide else 'float'};",
+            f"constexpr int {sizes};",
+            to_cuda(rules),
+            slab.DECLARATION,
+            *(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in _FILES),
+        ]
+    )
+
+
+class Kernels:
+    def __init__(self, cupy: Any, axes: int, is_wide: bool) -> None:
+        module = cupy.RawModule(code=source(axes, is_wide), options=OPTIONS)
+        try:
+            module.compile()
+        except (RuntimeError, OSError, ImportError) as error:
+            raise DeviceError(f"CuPy cannot load its compiler: {_INSTALL} ({error})") from None
+        self._function = functools.cache(module.get_function)
+
+    def by_row(self, name: str, arguments: Any) -> None:
+        """Launch with a thread for each channel."""
+        self.launch(name, -(-int(arguments["channels"][0]) // NARROW), NARROW, arguments)
+
+    def by_piece(self, name: str, columns: int, per_thread: int, arguments: Any) -> None:
+        """Launch with blocks that each take a piece of one row. Short rows get small blocks."""
+        threads = min(WIDE, NARROW * -(-columns // (NARROW * per_thread)))
+        pieces = -(-columns // (threads * per_thread))
+        self.launch(name, int(arguments["channels"][0]) * pieces, threads, arguments)
+
+    def launch(self, name: str, blocks: int, threads: int, arguments: Any) -> None:
+        # CuPy passes a NumPy array of one element by value.
+        self._function(name)((blocks,), (threads,), (arguments,))
+
+
+def kernels(cupy: Any, axes: int, is_wide: bool) -> Kernels:
+    """Compiled once for each card. CuPy also keeps them on disk."""
+    return _kernels_on(cupy.cuda.runtime.getDevice(), cupy, axes, is_wide)
+
+
+@functools.cache
+def _kernels_on(device: int, cupy: Any, axes: int, is_wide: bool) -> Kernels:
+    return Kernels(cupy, axes, is_wide)
+
+
+class Buffers:
+    """Device memory by name. It is allocated again only to grow."""
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+        self._arrays: dict[str, DeviceArray] = {}
+
+    def address(self, name: str, size: int) -> int:
+        if name not in self._arrays or self._arrays[name].size < size:
+            self._arrays.pop(name, None)
+            self._arrays[name] = self._cupy.empty(size, np.uint8)
+        return int(self._arrays[name].data.ptr)

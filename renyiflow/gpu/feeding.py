@@ -1,0 +1,115 @@
+"""Brings samples to the kernels a slab at a time, and readings back.
+
+Samples that are already on the device are read where they lie. Those on the host go round a ring
+of pinned buffers, so that one slab is copied up while another is computed and a third comes down.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from renyiflow.gpu import slab
+from renyiflow.gpu.card import DeviceArray
+from renyiflow.threads import run_by_rows
+
+DEVICE_SLAB, HOST_SLAB = 1 << 25, 1 << 22  # samples over all channels; they bound the scratch
+SHORTEST_SLAB = 64
+_RING = 3
+
+
+def _copy(source: Any, target: Any) -> None:
+    """On several threads, because one cannot copy as fast as the bus."""
+    run_by_rows(lambda rows: np.copyto(target[rows], source[rows], casting="unsafe"), *target.shape)
+
+
+class _Staging:
+    """A pinned buffer and its twin on the device."""
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy, self._size = cupy, 0
+
+    def shaped(self, shape: tuple[int, int], dtype: np.dtype[Any]) -> tuple[Any, DeviceArray]:
+        size = shape[0] * shape[1] * dtype.itemsize
+        if size > self._size:
+            self._host = np.frombuffer(self._cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+            self._device, self._size = self._cupy.empty(size, np.uint8), size
+            # The pool may hand out memory that queued kernels still use. Only their stream knows.
+            self._cupy.cuda.get_current_stream().synchronize()
+        return self._host[:size].view(dtype).reshape(shape), self._device[:size].view(
+            dtype
+        ).reshape(shape)
+
+
+@dataclasses.dataclass
+class _Slot:
+    up: _Staging
+    down: _Staging
+    passed: Any  # an event, recorded after each step of this slot's slab
+    fetch: tuple[Any, Any] | None = None  # readings on their way, and where they belong
+
+    def settle(self) -> None:
+        self.passed.synchronize()
+        if self.fetch:
+            _copy(*self.fetch)
+            self.fetch = None
+
+
+class Feeder:
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+        self._up, self._down = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+        self._ring = [
+            _Slot(_Staging(cupy), _Staging(cupy), cupy.cuda.Event(disable_timing=True))
+            for _ in range(_RING)
+        ]
+
+    def slabs(self, samples: Any, arguments: Any) -> Iterator[range]:
+        """Point `arguments` at each slab in turn, and yield its times for the caller to launch."""
+        on_host, (channels, length) = isinstance(samples, np.ndarray), samples.shape
+        dtype, computing = slab.readable(samples.dtype), self._cupy.cuda.get_current_stream()
+        if not on_host and dtype != samples.dtype:
+            samples = samples.astype(dtype)
+        width = max((HOST_SLAB if on_host else DEVICE_SLAB) // channels, SHORTEST_SLAB)
+        for start in range(0, length, width):
+            part = samples[:, start : start + width]
+            if on_host:
+                part = self._upload(part, dtype, computing)
+            arguments["channels"], arguments["length"] = part.shape
+            arguments["input"], arguments["input_type"] = part.data.ptr, slab.part_type(dtype)
+            arguments["input_row_stride"], arguments["input_time_stride"] = part.strides
+            yield range(start, start + part.shape[1])
+            if on_host:
+                self._leave_slot(computing)
+
+    def _upload(self, part: Any, dtype: np.dtype[Any], computing: Any) -> DeviceArray:
+        slot = self._ring[0]
+        slot.settle()
+        pinned, device = slot.up.shaped(part.shape, dtype)
+        _copy(part, pinned)
+        device.set(pinned, stream=self._up)
+        computing.wait_event(self._up.record(slot.passed))
+        return device
+
+    def readings_for(self, target: Any) -> DeviceArray:
+        """Where this slab's kernels should write what belongs in `target`, on the host."""
+        slot = self._ring[0]
+        pinned, self._readings = slot.down.shaped(target.shape, np.dtype(np.float32))
+        slot.fetch = pinned, target
+        return self._readings
+
+    def _leave_slot(self, computing: Any) -> None:
+        slot = self._ring.pop(0)
+        self._ring.append(slot)
+        computing.record(slot.passed)
+        if slot.fetch:
+            self._down.wait_event(slot.passed)
+            self._readings.get(stream=self._down, out=slot.fetch[0], blocking=False)
+            self._down.record(slot.passed)
+
+    def finish(self) -> None:
+        """Wait for the readings that are still on their way to the host."""
+        for slot in self._ring:
+            if slot.fetch:
+                slot.settle()

@@ -1,0 +1,71 @@
+// From samples of any type and strides to rows of valid points, with the history before them.
+
+__device__ inline bool is_valid(const Point* point) {
+  return rules::is_valid(widen(point[0]), widen(point[AXES - 1]));
+}
+
+// A thread for each point.
+KERNEL(WIDE) load(const Slab s) {
+  const Place place = place_of_block(span(s) + s.length, blockDim.x);
+  const Index row = place.row, time = place.first + threadIdx.x - span(s);
+  if (time >= s.length) return;
+  Point point[AXES];
+  for (int axis = 0; axis < AXES; ++axis) {
+    const Point* history_end = s.history + (row * AXES + axis + 1) * span(s);
+    point[axis] = time < 0 ? history_end[time] : read_input(s, row, time, axis);
+    points_of(s, row, axis)[time] = point[axis];
+  }
+  if (time < 0) return;
+  if (!is_valid(point)) atomicOr(&s.flags[row], HAS_INVALID);
+  if (s.given_steps) {
+    const char* step = s.given_steps + row * s.steps_row_stride + time * s.steps_time_stride;
+    s.steps[row * s.length + time] = *(const float*)step;
+  }
+}
+
+// Closes the holes that invalid samples leave in a row, and returns how many samples remain.
+__device__ inline int close_holes(const Slab& s, Index row) {
+  __shared__ int ranks[WIDE];
+  const int me = threadIdx.x;
+  int packed = 0;
+  for (Index first = 0; first < s.length; first += WIDE) {
+    const Index time = lesser(first + me, s.length - 1), at = row * s.length;
+    Point point[AXES];
+    for (int axis = 0; axis < AXES; ++axis) point[axis] = points_of(s, row, axis)[time];
+    const float step = s.given_steps ? s.steps[at + time] : 0;
+    const bool is_inside = first + me < s.length, stays = is_inside && is_valid(point);
+
+    int rank = stays;
+    for (int reach = 1; reach < WIDE; reach *= 2) {
+      __syncthreads();
+      ranks[me] = rank;
+      __syncthreads();
+      if (me >= reach) rank += ranks[me - reach];
+    }
+    rank += packed;
+    if (is_inside) s.ranks[at + time] = rank;
+    if (stays) {
+      for (int axis = 0; axis < AXES; ++axis) points_of(s, row, axis)[rank - 1] = point[axis];
+      if (s.given_steps) s.steps[at + rank - 1] = step;
+    }
+    packed += __syncthreads_count(stays);
+  }
+  return packed;
+}
+
+// A block for each row. It also keeps the new history.
+KERNEL(WIDE) pack(const Slab s) {
+  const Index row = blockIdx.x;
+  const Index count = s.flags[row] & HAS_INVALID ? close_holes(s, row) : s.length;
+  for (int axis = 0; axis < AXES; ++axis) {
+    const Point* latest = points_of(s, row, axis) + count - span(s);
+    Point* history = s.history + (row * AXES + axis) * span(s);
+    for (Index index = threadIdx.x; index < span(s); index += WIDE) history[index] = latest[index];
+  }
+  if (threadIdx.x == 0) {
+    s.counts[row] = count;
+    s.earlier[row] = s.seen[row];
+    s.seen[row] += count;
+    s.skipped[row] += s.length - count;
+  }
+}

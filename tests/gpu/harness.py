@@ -1,0 +1,190 @@
+"""A stand-in for the part of CuPy that renyiflow uses, which runs the real kernels on the CPU.
+
+It is strict where a card is unforgiving. New memory is poisoned and fenced, device arrays refuse
+to act as host arrays, and work on a stream is put off until something waits for it.
+"""
+
+import collections
+import ctypes
+import functools
+import re
+import subprocess
+import tempfile
+import types
+from pathlib import Path
+
+import numpy as np
+
+FENCE, POISON = 256, 0xFF  # bytes of 0xFF read as NaN, or as an index of −1
+
+ENTRY = """
+static Slab given;
+extern "C" bool launch(void (*kernel)(Slab), unsigned blocks, unsigned threads, bool backwards,
+                       const Slab* slab) {
+  static void (*chosen)(Slab);
+  chosen = kernel, given = *slab;
+  return grid::run([] { chosen(given); }, blocks, threads, backwards);
+}
+extern "C" unsigned slab_size() { return sizeof(Slab); }
+"""
+
+
+@functools.cache
+def build(code):
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-fno-gnu-unique"]
+        header, library = Path(__file__).with_name("grid.hpp"), f"{folder}/kernels.so"
+        command = ["g++", *flags, "-include", header, "-x", "c++", "-", "-o", library]
+        subprocess.run(command, input=code + ENTRY, text=True, check=True)
+        return ctypes.CDLL(library)
+
+
+class Stream:
+    def __init__(self, non_blocking=False):
+        self.queue, self.done = collections.deque(), 0
+
+    def run_until(self, count):
+        while self.done < count:
+            self.done += 1
+            self.queue.popleft()()
+
+    def record(self, event):
+        event.synchronize = functools.partial(self.run_until, self.done + len(self.queue))
+        return event
+
+    def wait_event(self, event):
+        self.queue.append(event.synchronize)
+
+    def synchronize(self):
+        self.run_until(self.done + len(self.queue))
+
+
+class Event:
+    def __init__(self, disable_timing):
+        self.synchronize = lambda: None
+
+
+class DeviceArray:
+    def __init__(self, card, values):
+        self.card, self.values = card, values
+        self.data = types.SimpleNamespace(ptr=values.ctypes.data)
+        for name in "shape", "strides", "dtype", "ndim", "size", "nbytes", "itemsize":
+            setattr(self, name, getattr(values, name))
+
+    def __array__(self, *_, **__):
+        raise TypeError("a device array was used as a host array")
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __len__(self):
+        return len(self.values)
+
+    def __getitem__(self, index):
+        return DeviceArray(self.card, self.values[index])
+
+    def view(self, *dtype):
+        return DeviceArray(self.card, self.values.view(*dtype))
+
+    def reshape(self, shape):
+        return DeviceArray(self.card, self.values.reshape(shape))
+
+    def astype(self, dtype):
+        result = self.card.empty(self.shape, dtype)
+        self.card.stream.queue.append(lambda: np.copyto(result.values, self.values))
+        return result
+
+    def fill(self, value):
+        self.card.stream.queue.append(lambda: self.values.fill(value))
+
+    def set(self, host, stream):
+        assert (host.shape, host.dtype, host.flags.c_contiguous) == (self.shape, self.dtype, True)
+        self.card.counts["bytes up"] += host.nbytes
+        stream.queue.append(lambda: np.copyto(self.values, host))
+
+    def get(self, stream=None, out=None, blocking=True):
+        out, stream = (
+            np.empty(self.shape, self.dtype) if out is None else out,
+            stream or self.card.stream,
+        )
+        assert (out.shape, out.dtype, out.flags.c_contiguous) == (self.shape, self.dtype, True)
+        self.card.counts["bytes down"] += out.nbytes
+        stream.queue.append(lambda: np.copyto(out, self.values))
+        if blocking:
+            stream.synchronize()
+        return out
+
+
+class Card(types.ModuleType):
+    """Put one in `sys.modules["cupy"]`. `edit` changes the kernels' source, to plant a fault."""
+
+    def __init__(self, backwards=False, edit=str, memory=1 << 31):
+        super().__init__("cupy")
+        self.backwards, self.edit, self.memory = backwards, edit, memory
+        self.stream, self.counts = Stream(), collections.Counter()
+        self.allocations = []  # never freed, as queued work may still use them
+        self.cuda = types.SimpleNamespace(
+            Stream=Stream,
+            Event=Event,
+            get_current_stream=lambda: self.stream,
+            alloc_pinned_memory=bytearray,
+            runtime=types.SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
+        )
+
+    def empty(self, shape, dtype):
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        if size > self.memory:
+            raise MemoryError(f"{size} bytes")
+        self.counts["allocations"] += 1
+        self.allocations.append(np.full(size + 2 * FENCE, POISON, np.uint8))
+        return DeviceArray(
+            self, self.allocations[-1][FENCE : FENCE + size].view(dtype).reshape(shape)
+        )
+
+    def zeros(self, shape, dtype):
+        return self.asarray(np.zeros(shape, dtype))
+
+    def asarray(self, array, dtype=None):
+        if isinstance(array, DeviceArray):
+            return array if dtype in (None, array.dtype) else array.astype(dtype)
+        result = self.empty(array.shape, dtype or array.dtype)
+        result.values[...] = array
+        return result
+
+    def from_dlpack(self, array):
+        return array if isinstance(array, DeviceArray) else array.storage
+
+    def broadcast_to(self, array, shape):
+        return DeviceArray(self, np.broadcast_to(array.values, shape))
+
+    def RawModule(self, code, options):
+        limits = dict(re.findall(r"(WIDE|NARROW) = (\d+)", code))
+        bounds = {
+            name: int(limits[kind])
+            for kind, name in re.findall(r"KERNEL\((\w+)\) (\w+)", code)
+            if kind in limits
+        }
+        library = build(self.edit(code))
+        library.launch.restype = ctypes.c_bool
+        return types.SimpleNamespace(
+            compile=lambda: None,
+            get_function=lambda name: functools.partial(self.launch, library, name, bounds[name]),
+        )
+
+    def launch(self, library, name, most_threads, blocks, threads, arguments):
+        (blocks,), (threads,), (slab,) = blocks, threads, arguments
+        assert 0 < blocks < 2**31 and 0 < threads <= most_threads
+        assert (slab.size, slab.nbytes) == (1, library.slab_size())
+        self.counts[name] += blocks * threads
+        by_value = slab.tobytes()
+
+        def run():
+            whole = library.launch(
+                getattr(library, name), blocks, threads, self.backwards, by_value
+            )
+            assert whole, f"only some threads of a block of {name} reached a barrier"
+            for memory in self.allocations:
+                fences = np.r_[memory[:FENCE], memory[-FENCE:]]
+                assert (fences == POISON).all(), f"{name} wrote out of bounds"
+
+        self.stream.queue.append(run)

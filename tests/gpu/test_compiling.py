@@ -1,0 +1,52 @@
+"""NVRTC needs no card, so every variant is compiled everywhere."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from renyiflow.errors import DeviceError
+from renyiflow.gpu import card
+from tests.conftest import missing
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("axes", [1, 2])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_compiles_without_spills(architecture, axes, is_wide):
+    try:
+        from cupy_backends.cuda.libs import nvrtc
+    except ImportError:
+        missing("CuPy and NVRTC: `make test-gpu` installs them")
+    source = card.source(axes, is_wide)
+    program = nvrtc.createProgram(source, "renyiflow.cu", [], [])
+    try:
+        # CuPy adds -ftz=true to the options.
+        options = [*card.OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
+        nvrtc.compileProgram(program, options)
+    finally:
+        print(log := nvrtc.getProgramLog(program))
+        nvrtc.destroyProgram(program)
+    frames = re.findall(
+        r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", log
+    )
+    assert len(frames) >= len(re.findall(r"^KERNEL", source, re.MULTILINE)) > 0
+    assert set(frames) == {("0", "0", "0")}
+    assert "warning" not in log
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_compute_sanitizer(tool):
+    try:
+        card.load_cupy()
+    except DeviceError:
+        pytest.skip("needs a GPU")
+    if not shutil.which("compute-sanitizer"):
+        missing("compute-sanitizer on the PATH")
+    chosen = "card and (every_guard or thinning or shapes or scattered or faint or flowgraph)"
+    tests = [sys.executable, "-m", "pytest", "-q", "tests/gpu/test_kernels.py", "-k", chosen]
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *tests]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-4000:]

@@ -1,0 +1,116 @@
+"""What only the harness can show: that it catches faults, and what crosses the bus."""
+
+import sys
+import types
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import renyiflow as rf
+from renyiflow.errors import DeviceError, ParameterError
+from renyiflow.gpu import feeding
+from tests.gpu.harness import DeviceArray, Stream
+from tests.reference import draw
+
+X = draw("gaussian", (2, 3000)).astype(np.float32)
+
+
+def paper(device="cuda", window=300):
+    return rf.ForgettingEntropy.paper(0.01, window, 0.1, device=device)
+
+
+def check(x=X):
+    assert_allclose(paper().update(x), paper("cpu").update(x), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "symptom"),
+    [
+        ("- span(s) + done;", "- span(s) + done + 1;", "Not equal"),
+        (
+            "if (me >= threads) return;",
+            "s.sums[row * s.length + place.first + me] = 0;",
+            "out of bounds",
+        ),
+        ("if (done) __syncthreads();", "", "Not equal"),
+        (
+            "double total = 0;\n  for (Index done",
+            "double total = 0; if (me) return; for (Index done",
+            "barrier",
+        ),
+    ],
+    ids=["window off by one", "write past the end", "missing barrier", "divergent barrier"],
+)
+def test_a_planted_fault_is_caught(harness, right, wrong, symptom):
+    harness()
+    check()
+    harness(edit=lambda code: code.replace(right, wrong))
+    with pytest.raises(AssertionError, match=symptom):
+        check()
+
+
+def test_a_missing_wait_between_streams_is_caught(harness, monkeypatch):
+    harness()
+    monkeypatch.setattr(Stream, "wait_event", lambda *_: None)
+    with pytest.raises(AssertionError), np.errstate(invalid="ignore"):
+        check()
+
+
+def test_small_samples_cross_as_they_are_and_readings_are_thinned_first(harness):
+    card = harness()
+    paper().update(np.int8(X * 9), keep=slice(99, None, 100))
+    assert (card.counts["bytes up"], card.counts["bytes down"]) == (X.size, 4 * X.size // 100)
+
+
+def test_device_arrays_never_touch_the_host_and_nothing_waits(harness):
+    card, estimator = harness(), paper("auto")
+    tensor = types.SimpleNamespace(storage=card.asarray(X), __dlpack_device__=lambda: (2, 0))
+    estimator.update(tensor)
+    before = card.counts["allocations"]
+    assert isinstance(estimator.update(tensor), DeviceArray)
+    assert card.counts["allocations"] == before + 1  # the output
+    assert card.counts["bytes up"] == card.counts["bytes down"] == card.stream.done == 0
+
+
+def test_few_long_channels_get_as_many_threads_as_many_short_ones(harness):
+    for shape in (8, 1 << 14), (1 << 11, 64):
+        card = harness()
+        paper().update(card.asarray(np.zeros(shape, np.float32)))
+        assert card.counts["sum_windows"] == 1 << 17
+
+
+def test_offsets_past_32_bits(harness):
+    card, far = harness(), np.zeros((2, 2**31 + 2**12), np.int16)[:, : 2**31 + 300 : 2**23]
+    far[...] = X[:, : far.shape[1]] * 2
+    assert_allclose(
+        paper().update(DeviceArray(card, far)).get(), paper("cpu").update(far), atol=1e-4
+    )
+
+
+def test_auto_takes_the_gpu_only_for_a_large_job(harness, monkeypatch):
+    card = harness()
+    paper("auto", 4).update(X)
+    rf.ForgettingEntropy(device="auto").update(np.zeros((2, 1 << 19), np.int8))
+    assert not card.counts
+    monkeypatch.setattr(feeding, "HOST_SLAB", 1 << 19)
+    paper("auto", 1).update(np.zeros((2, 1 << 19), np.int8))
+    assert card.counts["sum_windows"]
+
+
+def test_without_a_gpu_cuda_fails_and_auto_does_not(harness, monkeypatch):
+    def no_driver():
+        raise RuntimeError("cudaErrorInsufficientDriver")
+
+    harness(memory=1000)
+    with pytest.raises(DeviceError, match="out of memory: use fewer channels"):
+        paper().update(X)
+    harness().cuda.runtime.getDeviceCount = no_driver
+    with pytest.raises(DeviceError, match="needs an NVIDIA GPU and a driver"):
+        paper()
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(DeviceError, match="needs CuPy: install"):
+        paper()
+    assert paper("auto", 1).update(np.zeros(1 << 20)).shape == (1 << 20,)
+    with pytest.raises(ParameterError, match="cpu, cuda or auto"):
+        paper("gpu")

@@ -1,0 +1,137 @@
+"""The GPU path against the reference and the CPU: on the harness, and on a card if there is one."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import renyiflow as rf
+from renyiflow.blocks import ArraySource, Collect, Entropy, Scaler
+from renyiflow.flowgraphs import check_block
+from tests import reference
+from tests.estimators.test_defaults import FAULTS
+from tests.estimators.test_equations import SIGNALS, narrow
+from tests.reference import draw, in_pieces
+
+BOTH = pytest.mark.parametrize("kind", ["gaussian", "complex"])
+paper = rf.ForgettingEntropy.paper
+
+
+def assert_close(found, expected):
+    found = found if isinstance(found, np.ndarray) else found.get()
+    assert found.shape == expected.shape
+    assert_allclose(found, expected, rtol=0, atol=1e-4)
+
+
+def on_both(x, **settings):
+    gpu, cpu = (rf.ForgettingEntropy(device=device).update for device in ("cuda", "cpu"))
+    return gpu(x, **settings), cpu(x if isinstance(x, np.ndarray) else x.get(), **settings)
+
+
+@BOTH
+@pytest.mark.parametrize("signal", ["float32", "offset step", "outlier"])
+@pytest.mark.parametrize("track_scale", [False, True])
+def test_literal_equations(cupy, kind, signal, track_scale):
+    x, settings = SIGNALS[signal](draw(kind, 5500)), (0.01, 100, 0.05, track_scale)
+    expected = reference.forgetting_entropy(x, *settings)
+    assert_close(paper(*settings, device="cuda").update(cupy.asarray(x)), expected)
+    assert_close(in_pieces(paper(*settings, device="cuda").update, x, longest=900), expected)
+
+
+@pytest.mark.parametrize(
+    ("x", "settings"),
+    [
+        pytest.param(
+            draw("complex", 14_000), (0.01, 13_000, 0.1), id="window beyond shared memory"
+        ),
+        pytest.param(narrow(draw("gaussian", 300)), (1, 1, 2.0), id="no memory"),
+        pytest.param(np.arange(900, dtype="f4"), (0.5, 10, 0.05), id="faint"),
+        pytest.param(narrow(draw("complex", 900) * 1e-20), (0.3, 9, 0.3, True), id="tiny"),
+        pytest.param(narrow(draw("gaussian", 900) * 1e20), (0.3, 9, 1e19), id="huge"),
+    ],
+)
+def test_extremes(cupy, x, settings):
+    assert_close(
+        paper(*settings, device="cuda").update(x), reference.forgetting_entropy(x, *settings)
+    )
+
+
+@BOTH
+@pytest.mark.parametrize("resident", [False, True])
+def test_every_guard(cupy, kind, resident):
+    x = draw(kind, (len(FAULTS) + 1, 4000)) + 5
+    for row, fault in zip(x, FAULTS.values(), strict=False):
+        row[:300], row[1500:2700] = np.resize(fault, 300), np.resize(fault, 1200)
+    x[-1] = np.round(x[-1])
+    x = narrow(x)
+    gpu, cpu = rf.ForgettingEntropy(device="cuda"), rf.ForgettingEntropy()
+    assert_close(gpu.update(cupy.asarray(x) if resident else x), cpu.update(x))
+    assert_array_equal(gpu.skipped, cpu.skipped)
+
+
+def test_scattered_invalid_samples_with_known_steps(cupy):
+    x, steps = draw("gaussian", (3, 3000)), np.linspace(0, 1, 3000)
+    x[np.random.default_rng(0).random(x.shape) < [[0], [0.3], [1]]] = np.nan
+    assert_close(*on_both(x, step=steps))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (300, 70), (33, 257)])
+def test_shapes(cupy, shape):
+    assert_close(*on_both(narrow(draw("gaussian", shape))))
+
+
+@pytest.mark.parametrize(
+    "keep", [slice(9, None, 10), slice(4000, None, 9000), slice(5, 9), slice(0)]
+)
+def test_thinning(cupy, keep):
+    x = draw("gaussian", (4, 4100))
+    x[1, ::7] = np.inf
+    assert_close(*on_both(x, keep=keep))
+    assert_close(*on_both(cupy.asarray(x), keep=keep))
+
+
+@pytest.mark.parametrize(
+    "dtype", ["?", "u1", "i1", "u2", ">i2", "i4", "u4", "i8", "u8", "f2", "g", ">c8"]
+)
+def test_sample_types(cupy, dtype):
+    assert_close(*on_both(np.random.default_rng(0).integers(-9, 99, 300).astype(dtype)))
+
+
+def test_strided_device_arrays(cupy):
+    assert_close(*on_both(cupy.asarray(draw("complex", (6, 900)))[::-2, ::3]))
+
+
+@BOTH
+def test_scaler_and_entropy_in_a_flowgraph(cupy, kind):
+    x = narrow(np.round(2 * draw(kind, (3, 4000))))
+    x[1, 500] = np.nan
+    outputs = []
+    for device in "cuda", "cpu":
+        scaled, readings = Collect(), Collect()
+        source = ArraySource(x, chunk_length=2500)
+        (source | Scaler(device=device) | scaled | Entropy(every=7, device=device) | readings).run()
+        outputs.append((scaled.samples, readings.samples))
+    for found, expected in zip(*outputs, strict=True):
+        assert_close(found, expected)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: Scaler(device="cuda"), lambda: Entropy(device="cuda", every=3)]
+)
+def test_conformance(cupy, make):
+    check_block(make, draw("gaussian", (2, 170)), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
+@pytest.mark.parametrize("window", [32, 500])
+def test_a_checkpoint_moves_between_devices(cupy, devices, window, folder):
+    x = narrow(draw("laplacian", (2, 2000)))
+
+    def build(device):
+        blocks = Scaler(device=device) | Entropy(window=window, device=device)
+        return ArraySource(x, chunk_length=900) | blocks | (sink := Collect()), sink
+
+    (first, _), (second, resumed), (unbroken, expected) = map(build, (*devices, "cpu"))
+    first.run("state", progress=first.stop)
+    assert second.run("state").resumed
+    unbroken.run()
+    assert_close(resumed.samples, expected.samples)
