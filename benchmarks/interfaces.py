@@ -27,9 +27,9 @@ def on_threads(count, call):
     rf.set_threads(None)
 
 
-def steady(call, rounds=12):
-    """Timed on its own: a kernel may take a moment to spread busy threads over the cores."""
-    return best_times({0: call}, rounds, seconds=3)[0]
+def steady(count, call):
+    """Timed on its own, because an operating system may be slow to spread threads over cores."""
+    return best_times({0: partial(on_threads, count, call)}, rounds=8)[0]
 
 
 def flowgraph(make, x):
@@ -43,10 +43,9 @@ def cores_and_flowgraphs():
         for iq, channels in (False, 1), (False, 4096), (True, 1), (True, 4096):
             x = noise((channels, SAMPLES // channels), iq)
             calls = partial(make().update, x), partial(flowgraph, make, x)
-            one, two, graph = (
-                x.size / steady(partial(on_threads, count, call)) / 1e6
-                for count, call in ((1, calls[0]), (2, calls[0]), (2, calls[1]))
-            )
+            runs = (1, calls[0]), (2, calls[0]), (2, calls[1])
+            passes = [[steady(*run) for run in runs] for _ in range(3)]
+            one, two, graph = x.size / np.min(passes, axis=0) / 1e6
             row(name, kind(iq), channels, one, two, f"{two / one:.2f}×", graph)
 
 

@@ -11,7 +11,7 @@ def use_cores(count):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
 
 
-def best_times(calls, rounds=7, seconds=1.5):
+def best_times(calls, rounds=15, seconds=1.5):
     """The least time of each call after a warm-up. They take turns, so noise falls on all alike.
 
     A call leaves the turns once it has had its `seconds`.

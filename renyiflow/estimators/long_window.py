@@ -115,6 +115,7 @@ class LongWindowEngine:
 
     def _sum_windows(self, channel: _Channel, tile: Tile) -> None:
         gap, window = self._recipe.gap, self._recipe.window
+        is_fixed = self._recipe.scale is Scale.FIXED
         seen, count = int(tile.seen[0]), int(tile.counts[0])
 
         def is_stale(level: _Level, index: int) -> bool:
@@ -128,7 +129,15 @@ class LongWindowEngine:
                     level = _Level(store.Grid(self._layout(octave)), np.array([oldest, oldest]))
                 grid = level.grid
                 done = _slide(
-                    tile, channel.end, indices, gap, window, level.held, grid.tables, grid.layout
+                    tile,
+                    channel.end,
+                    indices,
+                    gap,
+                    window,
+                    is_fixed,
+                    level.held,
+                    grid.tables,
+                    grid.layout,
                 )
                 indices = indices[done:]
                 if len(indices) and not is_stale(level, indices[0]):
@@ -150,7 +159,6 @@ class LongWindowEngine:
         """The tile's samples, grouped by the grid that serves their kernel."""
         variances, weights = tile.variances[0, : tile.counts[0]], tile.weights[0, : tile.counts[0]]
         if self._recipe.scale is Scale.FIXED:
-            variances[:] = self._settings.sigma_squared
             yield 0, np.arange(len(variances))
             return
         waiting = (
@@ -177,6 +185,7 @@ def _slide(
     indices: Array,
     gap: int,
     window: int,
+    is_fixed: bool,
     held: Array,
     tables: pages.Tables,
     layout: Layout,
@@ -189,13 +198,14 @@ def _slide(
     next_out, next_in = BATCH, BATCH  # in those two batches, which are yet to be planned
     for first in range(0, len(indices), BATCH):
         upcoming = indices[first : first + BATCH]
-        for step in range(BATCH):
-            index = upcoming[min(step, len(upcoming) - 1)]
-            reading["x"]["value"][step], reading["y"]["value"][step] = xs[index], ys[index]
-            reading["variance"][step] = variances[index] * to_cells
-        stencils.locate(reading, layout)
-        stencils.draw_to_read(reading, len(upcoming), layout)
-        pages.find_cells(tables, reading, len(upcoming), layout)
+        if not is_fixed:
+            for step in range(BATCH):
+                index = upcoming[min(step, len(upcoming) - 1)]
+                reading["x"]["value"][step], reading["y"]["value"][step] = xs[index], ys[index]
+                reading["variance"][step] = variances[index] * to_cells
+            stencils.locate(reading, layout)
+            stencils.draw_to_read(reading, len(upcoming), layout)
+            pages.find_cells(tables, reading, len(upcoming), layout)
 
         for step, index in enumerate(upcoming):
             oldest, end = _window_of(seen + index, gap, window)
@@ -218,5 +228,12 @@ def _slide(
                         return first + step
                     held[1] += 1
                     next_in += 1
-            sums[index] = pages.read(tables, reading, step, reading["variance"][step], layout)
+            if not is_fixed:
+                sums[index] = pages.read(tables, reading, step, reading["variance"][step], layout)
+                continue
+            # With a fixed kernel and no gap, this sample is the next to enter, by the same stencil.
+            if next_in == BATCH:
+                pages.plan(tables, entering, points, start + index, stop, layout)
+                next_in = 0
+            sums[index] = pages.read(tables, entering, next_in, 2 * layout.spread, layout)
     return len(indices)
