@@ -71,7 +71,7 @@ def track_steps(deviations):
         for seed, (name, scale) in enumerate(zip(TRUE, deviations, strict=True))
     ]
     x, forgetting = np.concatenate(parts), DEFAULTS["forgetting"]
-    truth = np.repeat([*TRUE.values()] + np.log(deviations), 10_000)
+    truth = np.repeat(np.log(deviations) + list(TRUE.values()), 10_000)
 
     # A kernel that switches width: λ = 1 gives each window's mean, and eq. 7 is then run by hand.
     means = [np.exp(-paper(forgetting=1, sigma=0.01 * scale).update(x)) for scale in deviations]
@@ -109,7 +109,7 @@ def draw_tracking(figure):
         top.plot(truth, "k--", label="true entropy", linewidth=1)
         top.set(title=f"Deviations {deviations}", ylabel="Entropy (nats)")
         top.legend()
-        middle.semilogy(scales)
+        middle.plot(scales)
         middle.set_ylabel("Tracked deviation")
         bottom.plot(tracked - informed)
         bottom.set(xlabel="Sample", ylabel="Difference (nats)")

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from renyiflow.blocks import decimals
 from renyiflow.blocks.file_sinks import FileSink
 from renyiflow.flowgraphs import Chunk
 
 _CELLS_AT_ONCE = 1 << 16
+_LABEL_DECIMALS = [0, 9]  # of the sample and the seconds
 
 
 class CsvSink(FileSink):
@@ -30,16 +32,14 @@ class CsvSink(FileSink):
         rate, samples, indices = self.first.rate, chunk.on_host(), chunk.source_indices()
         if samples.dtype.kind == "c":
             samples = np.stack([samples.real, samples.imag], axis=1).reshape(2 * len(samples), -1)
-        cell = (
-            "%.6f"
-            if chunk.quantity == "entropy"
-            else "%.9g"
-            if samples.dtype == np.float32
-            else "%r"
-        )
-        row = ",".join(["%d", *["%.9f"] * bool(rate), *[cell] * len(samples)]) + "\n"
         labels = [indices, indices / (rate * chunk.decimation)] if rate else [indices]
         rows = max(1, _CELLS_AT_ONCE // len(samples))
         for first in range(0, chunk.length, rows):
             table = np.vstack([each[..., first : first + rows] for each in (*labels, samples)])
+            places = _LABEL_DECIMALS[: len(labels)]
+            if chunk.quantity == "entropy" and decimals.fits(table):
+                self.file.append(decimals.as_csv(table, places + [6] * len(samples)))
+                continue
+            cell = "%.9g" if samples.dtype == np.float32 else "%r"
+            row = ",".join([f"%.{count}f" for count in places] + [cell] * len(samples)) + "\n"
             self.file.append((row * table.shape[1] % tuple(table.T.ravel().tolist())).encode())

@@ -82,7 +82,11 @@ class PlotSink(Sink):
             levels = np.arange(view.channels) if self._levels is None else self._levels
             half = (levels[-1] - levels[0]) / max(len(levels) - 1, 1) / 2 or 0.5
             extent = (edges[0], edges[-1], levels[0] - half, levels[-1] + half)
-            image = axes.imshow(means, aspect="auto", origin="lower", extent=extent)
+            drawn = means[~np.isnan(means)]
+            low, high = np.percentile(drawn, [0.2, 99.8]) if drawn.size else (0, 1)
+            image = axes.imshow(
+                means, aspect="auto", origin="lower", extent=extent, clim=(low, high)
+            )
             axes.figure.colorbar(image, fraction=0.06, pad=0.02).set_label(label, parse_math=False)
             axes.set_ylabel("Channel" if self._levels is None else "Value")
             return

@@ -19,7 +19,7 @@ from renyiflow.estimators.width import choose_sigma, require_sigma
 from renyiflow.estimators.window_sums import sum_one
 from renyiflow.threads import run_by_channel
 
-_MOST_DIRECT = {1: 512, 2: 1024}  # points, by the number of axes; past this the grid is faster
+_MOST_DIRECT = 320  # points; past this the grid is faster
 
 
 def entropy(x: ArrayLike, alpha: float = 2, sigma: float | None = None) -> float | Array:
@@ -63,7 +63,7 @@ def _entropy_of(channel: Array, alpha: float, sigma: float | None) -> float:
     if sigma is None:
         raise ParameterError("the samples are all the same, so no width suits them: give sigma")
     log_scale = math.log(rules.peak(sigma**2, axes) / count)
-    if count <= _MOST_DIRECT[axes]:
+    if count <= _MOST_DIRECT:
         padded, sums = np.zeros((axes, count + LANES)), np.empty(count)
         padded[:, :count] = _checked(points, count)
         _sum_all_pairs(padded, SLOPE / sigma**2, sums)

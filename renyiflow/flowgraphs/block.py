@@ -134,7 +134,10 @@ class Source(Block):
 
     def length_for(self, channels: int) -> int:
         """How many samples of each channel to put in a chunk."""
-        return self.chunk_length or max(CHUNK_SAMPLES // channels, 64)
+        # Short rows are slow, so many channels get larger chunks.
+        return self.chunk_length or max(
+            CHUNK_SAMPLES // channels, min(4 * CHUNK_SAMPLES // channels, 1024), 64
+        )
 
     def emit(self, samples: Samples, tags: Sequence[Tag] = ()) -> Chunk:
         """The next chunk of the stream."""

@@ -11,6 +11,7 @@ from scipy import stats
 
 import renyiflow as rf
 from renyiflow import blocks as b
+from renyiflow.blocks import decimals
 from renyiflow.blocks.overview import Overview
 from renyiflow.flowgraphs import Tag, check_block
 from renyiflow.flowgraphs.chunk import join
@@ -118,6 +119,14 @@ def test_csv_keeps_every_digit():
     header, *rows = csv.reader(Path("x.csv").read_text().splitlines())
     assert header == ["sample", "seconds", "signal_0_i", "signal_0_q", "signal_1_i", "signal_1_q"]
     assert_array_equal(np.float64(rows[3]), [3, 0.75, *x[:, 3].copy().view(float)])
+
+
+def test_fast_decimals_are_pythons():
+    values = np.r_[
+        0, -0.9999999, 9.9999996, 1e17, draw("gaussian", 2000) * np.geomspace(1e-8, 1e9, 2000)
+    ]
+    text = bytes(decimals.as_csv(np.array([values] * 3), [0, 6, 9])).decode()
+    assert text == "".join(f"{value:.0f},{value:.6f},{value:.9f}\n" for value in values)
 
 
 @pytest.mark.parametrize("shape", [(0,), (100,), (3, 100)])
