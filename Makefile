@@ -8,8 +8,12 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/renyiflow demo
 
-test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest
+# GNU Radio's bindings belong to one Python and one NumPy, so its tests get their own environment.
+GNURADIO_PYTHON ?= /usr/bin/python3
+GNURADIO := $(shell $(GNURADIO_PYTHON) -c 'import gnuradio; print(".venv-gnuradio/.installed")' 2>/dev/null)
+
+test: $(VENV)/.installed-dev $(GNURADIO)
+	$(BIN)/python -m pytest --timeout 300 --timeout-method thread
 
 # A GPU machine may be offline, so a Python that already has CuPy is used as it is.
 HAS_CUPY := $(shell $(PYTHON) -c 'import importlib.util as u; print(u.find_spec("cupy") or "")')
@@ -26,10 +30,11 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.installed-bench
+bench: $(VENV)/.installed-bench $(GNURADIO)
 	$(BIN)/python -m benchmarks.forgetting 1
 	$(BIN)/python -m benchmarks.forgetting 2
 	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.sockets
 	$(BIN)/python -m benchmarks.histories docs/images/time-per-sample.png
 
 bench-billion: $(VENV)/.installed-dev
@@ -49,4 +54,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+.venv-gnuradio/.installed: pyproject.toml
+	$(GNURADIO_PYTHON) -m venv --system-site-packages $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable . \
+		"numpy==$$($(GNURADIO_PYTHON) -c 'import numpy; print(numpy.__version__)')"
 	touch $@

@@ -51,7 +51,8 @@ class Tracker(NamedTuple):
     repeats: float = 0.0
     anchor_x: float = 0.0  # where the present calm stretch began
     anchor_y: float = 0.0
-    calm: float = 0.0  # how long it has lasted
+    calm: float = 0.0  # how long it has lasted, less a forfeit for each outlier
+    clipped: float = 0.0  # samples in a row
     step: float = UNKNOWN  # the smallest change in this period and the one before
     next_step: float = UNKNOWN  # the smallest in this period alone
     changes: float = 0.0  # changes so far in this period
@@ -104,27 +105,30 @@ def track(old: Tracker, x: float, y: float, settings: Settings) -> Tracker:
     if changes >= settings.patience:
         step, next_step, changes = next_step, UNKNOWN, 0.0
 
-    # A variance that is far too large decays too slowly to wait for: start again.
+    # A variance that is far too large or small would take too long to follow: start again.
+    # Outliers too rare to raise a variance, given the clipping, do not end a calm stretch.
     from_x, from_y = x - old.anchor_x, y - old.anchor_y
-    anchor_x, anchor_y, calm = x, y, 0.0
-    if (from_x * from_x + from_y * from_y) * settings.per_axis < CALM_SQUARED * old.variance:
-        anchor_x, anchor_y, calm = old.anchor_x, old.anchor_y, old.calm + 1.0
-    if calm >= settings.patience or old.age == 0.0:
-        return Tracker(x, y, 0.0, 1.0, x, y, repeats, x, y, 0.0, step, next_step, changes)
+    moved = (from_x * from_x + from_y * from_y) * settings.per_axis
+    calm = old.calm + (1.0 if moved < CALM_SQUARED * old.variance else -CLIP_SQUARED)
+    anchor_x, anchor_y = old.anchor_x, old.anchor_y
+    if calm < 0.0:
+        anchor_x, anchor_y, calm = x, y, 0.0
+    if max(calm, old.clipped) >= settings.patience or old.age == 0.0:
+        return Tracker(x, y, 0.0, 1.0, x, y, repeats, x, y, 0.0, 0.0, step, next_step, changes)
 
     age = old.age + 1.0
     weight = weight_at(age, settings)
     off_x, off_y = x - old.mean_x, y - old.mean_y
     power = (off_x * off_x + off_y * off_y) * settings.per_axis
-    pull = weight
+    pull, clipped = weight, 0.0
     if power > CLIP_SQUARED * old.variance and old.variance > 0.0:
         pull = weight * math.sqrt(CLIP_SQUARED * old.variance / power)
-        power = CLIP_SQUARED * old.variance
+        power, clipped = CLIP_SQUARED * old.variance, old.clipped + 1.0
     mean_x, mean_y = old.mean_x + pull * off_x, old.mean_y + pull * off_y
     variance = (1.0 - weight) * (old.variance + weight * power)
     return Tracker(
         mean_x, mean_y, variance, age, x, y, repeats,
-        anchor_x, anchor_y, calm, step, next_step, changes,
+        anchor_x, anchor_y, calm, clipped, step, next_step, changes,
     )  # fmt: skip
 
 
@@ -144,8 +148,12 @@ def recurrence_weight(tracker: Tracker, settings: Settings) -> float:
     return weight_at(age, settings) if age > 0.0 else 0.0
 
 
-def guarded_variance(tracker: Tracker, step: float, settings: Settings) -> float:
-    """`kernel_variance`, or any ordinary number while the sample has no weight."""
+def guarded_variance(tracker: Tracker, given_step: float, settings: Settings) -> float:
+    """`kernel_variance`, or any ordinary number while the sample has no weight.
+
+    Where the given step is NaN or negative, the tracker's own is used.
+    """
+    step = given_step if given_step >= 0.0 else known_step(tracker)
     is_used = tracker.age > settings.warm_up
     return kernel_variance(tracker.variance, step, settings) if is_used else 1.0
 
@@ -175,10 +183,14 @@ def then(first: Update, second: Update) -> Update:
 
 
 def gain(tracker: Tracker, settings: Settings) -> float:
-    """What brings the centred signal to unit power, or zero while it has never varied."""
-    if tracker.variance > 0.0:
-        return math.sqrt(settings.per_axis / max(tracker.variance, SMALLEST_VARIANCE))
-    return 0.0
+    """What brings the centred signal to unit power, or zero while it has never varied.
+
+    Below half a step, a deviation says more of the quantiser than of the signal.
+    """
+    variance = max(tracker.variance, 0.25 * known_step(tracker) * known_step(tracker))
+    return (
+        math.sqrt(settings.per_axis / max(variance, SMALLEST_VARIANCE)) if variance > 0.0 else 0.0
+    )
 
 
 def scaled_step(tracker: Tracker, gain: float) -> float:

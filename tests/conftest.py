@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,30 @@ def missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def public_data(name):
+    if "RENYIFLOW_TEST_DATA" not in os.environ:
+        missing("RENYIFLOW_TEST_DATA, a folder that holds the public recordings and frames")
+    return Path(os.environ["RENYIFLOW_TEST_DATA"]).resolve() / name
+
+
 @pytest.fixture(scope="session")
 def recordings():
-    if "RENYIFLOW_TEST_DATA" not in os.environ:
-        missing("RENYIFLOW_TEST_DATA, a folder that holds the public recordings")
-    return Path(os.environ["RENYIFLOW_TEST_DATA"]).resolve() / "recordings"
+    return public_data("recordings")
+
+
+@pytest.fixture(scope="session")
+def frames():
+    return public_data("gr-zeromq-frames")
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+@pytest.fixture
+def address():
+    return free_address()
 
 
 @pytest.fixture

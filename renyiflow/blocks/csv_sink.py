@@ -5,6 +5,7 @@ import numpy as np
 from renyiflow.blocks import decimals
 from renyiflow.blocks.file_sinks import FileSink
 from renyiflow.flowgraphs import Chunk
+from renyiflow.flowgraphs.chunk import Samples
 
 _CELLS_AT_ONCE = 1 << 16
 _LABEL_DECIMALS = [0, 9]  # of the sample and the seconds
@@ -17,6 +18,8 @@ class CsvSink(FileSink):
     each channel, or two for I/Q. Entropy has six decimals; other samples keep every digit.
     """
 
+    clock = (0, 0.0, 0.0)  # a sample of the source, its time, and the rate from there on
+
     def header(self, first: Chunk) -> bytes:
         numbers = (
             [f"_{channel}" for channel in range(first.channels)] if first.channels > 1 else [""]
@@ -27,12 +30,21 @@ class CsvSink(FileSink):
         columns = [f"{name}{number}{axis}" for number in numbers for axis in axes]
         return (",".join(["sample", *["seconds"] * bool(first.rate), *columns]) + "\n").encode()
 
+    def _seconds(self, chunk: Chunk, indices: Samples) -> Samples:
+        """Since the source's first sample, through any change of rate."""
+        index, seconds, rate = self.clock
+        if chunk.rate and chunk.rate * chunk.decimation != rate:
+            now = chunk.start * chunk.decimation if rate else 0
+            self.clock = now, seconds + (now - index) / (rate or 1), chunk.rate * chunk.decimation
+            index, seconds, rate = self.clock
+        return seconds + (indices - index) / rate
+
     def append(self, chunk: Chunk) -> None:
         assert self.first
-        rate, samples, indices = self.first.rate, chunk.on_host(), chunk.source_indices()
+        samples, indices = chunk.on_host(), chunk.source_indices()
         if samples.dtype.kind == "c":
             samples = np.stack([samples.real, samples.imag], axis=1).reshape(2 * len(samples), -1)
-        labels = [indices, indices / (rate * chunk.decimation)] if rate else [indices]
+        labels = [indices, self._seconds(chunk, indices)] if self.first.rate else [indices]
         rows = max(1, _CELLS_AT_ONCE // len(samples))
         for first in range(0, chunk.length, rows):
             table = np.vstack([each[..., first : first + rows] for each in (*labels, samples)])

@@ -41,7 +41,7 @@ class Entropy(Block):
         if isinstance(self.estimator, ForgettingEntropy):
             readings = self.estimator.update(chunk.samples, step=chunk.step, keep=keep)
         else:
-            readings = self.estimator.update(chunk.samples)[:, keep]
+            readings = self.estimator.update(chunk.samples, step=chunk.step)[:, keep]
         yield self._decimation.output(chunk, readings, "entropy")
 
     def parameters(self) -> dict[str, Any]:

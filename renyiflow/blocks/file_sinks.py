@@ -13,13 +13,17 @@ from renyiflow.flowgraphs import Chunk, Sink, Tag
 from renyiflow.flowgraphs.chunk import Samples
 from renyiflow.formats import npy, sigmf
 from renyiflow.formats.datatypes import Datatype
+from renyiflow.formats.opening import RAW_SUFFIXES
 
 
 class FileSink(Sink):
     """Subclasses say how the file begins and how a chunk is written."""
 
+    rewritten = 0  # bytes at the start that `complete` writes again
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.file = OutputFile(path)
+        self.file = OutputFile(path, self.rewritten)
+        self._blank = Chunk(np.empty(0))  # the layout, should no sample ever come
         self.first: Chunk | None = None  # with its samples left out: it fixes the file's layout
         self.count = 0
 
@@ -28,6 +32,11 @@ class FileSink(Sink):
 
     def append(self, chunk: Chunk) -> None:
         raise NotImplementedError
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        if not chunk.length:
+            self._blank = chunk
+        return super().work(chunk)
 
     def write(self, chunk: Chunk) -> None:
         if self.first is None:
@@ -47,7 +56,7 @@ class FileSink(Sink):
     def drain(self) -> Iterator[Chunk]:
         # Even with nothing to add, the file must be made, or cut back to the checkpoint.
         if self.first is None:
-            self.write(Chunk(np.empty(0)))
+            self.write(self._blank)
         self.file.append(b"")
         yield from ()
 
@@ -78,8 +87,27 @@ def _interleaved(samples: Samples, dtype: np.dtype[Any]) -> memoryview:
     return np.ascontiguousarray(samples.T, dtype).reshape(-1).view(np.uint8).data
 
 
+class RawSink(FileSink):
+    """Writes bare interleaved samples, in the format given or that of the file's extension."""
+
+    incidental = (*FileSink.incidental, "_datatype")  # it is among the parameters
+
+    def __init__(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        super().__init__(path)
+        self._datatype = Datatype.named(format or RAW_SUFFIXES.get(Path(path).suffix.lower()))
+
+    def append(self, chunk: Chunk) -> None:
+        if chunk.length:
+            self.file.append(self._datatype.encode(chunk.on_host()))
+
+    def parameters(self) -> dict[str, Any]:
+        return super().parameters() | {"format": self._datatype.name}
+
+
 class NpySink(FileSink):
     """Writes a .npy file shaped (channels, time), or (time,) for one channel."""
+
+    rewritten = len(npy.header(np.dtype(float), 1, 0))
 
     def header(self, first: Chunk) -> bytes:
         return npy.header(first.samples.dtype, first.channels, self.count)
@@ -93,13 +121,14 @@ class NpySink(FileSink):
 
 
 class SigMFSink(FileSink):
-    """Writes a SigMF recording of floats, with a capture at each frequency or time tag."""
+    """Writes a SigMF recording of floats, with a capture at each gap, and frequency or time tag."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         meta, data = sigmf.pair(Path(path))
         super().__init__(data)
         self._meta = str(meta)
         self.tags: list[Tag] = []  # by position in the file
+        self._expected = 0
 
     @property
     def _dtype(self) -> np.dtype[Any]:
@@ -108,9 +137,11 @@ class SigMFSink(FileSink):
 
     def append(self, chunk: Chunk) -> None:
         self.file.append(_interleaved(chunk.on_host(), self._dtype))
-        self.tags += [
-            tag._replace(index=tag.index - chunk.start + self.count) for tag in chunk.tags
-        ]
+        if chunk.start != self._expected:
+            self.tags.append(Tag(self.count, "index", chunk.start))
+        self._expected, shift = chunk.stop, self.count - chunk.start
+        kept = (tag for tag in chunk.tags if tag.key in sigmf.CAPTURE_KEYS)
+        self.tags += [tag._replace(index=int(tag.index + shift)) for tag in kept]
         if not self.count:
             self.complete(chunk)  # so that a killed run leaves a recording that opens
 

@@ -1,6 +1,7 @@
 """Sinks that hand the stream to the program."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -44,3 +45,6 @@ class Callback(Sink):
 
     def write(self, chunk: Chunk) -> None:
         self._function(chunk)
+
+    def parameters(self) -> dict[str, Any]:
+        return {}

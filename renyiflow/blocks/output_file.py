@@ -5,12 +5,16 @@ import io
 import os
 import stat
 import sys
+import zlib
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from renyiflow.errors import CheckpointError, naming
 
 STANDARD_OUTPUT = 1
+_CHECKED_BYTES = 4096
 
 
 def check_writable(path: Path) -> None:
@@ -29,7 +33,8 @@ def check_writable(path: Path) -> None:
 class OutputFile:
     """It is opened by the first write, so a run that fails before then leaves an old file alone."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], rewritten: int = 0) -> None:
+        self.rewritten = rewritten  # bytes at the start, by `overwrite_start`
         self.target: Path | int = STANDARD_OUTPUT if path == "-" else Path(path)
         self.name = "standard output" if path == "-" else str(path)
         self.size = 0
@@ -86,9 +91,18 @@ class OutputFile:
             )
         if self._file and self._is_regular(self._file):
             os.fsync(self._file.fileno())  # the checkpoint must never be ahead of the disk
-        return {"size": self.size}
+        return {"size": self.size, "checksum": self._checksum()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.size, path = state["size"], Path(self.name)
         if self.size > (path.stat().st_size if path.exists() else 0):
             raise CheckpointError(f"{path} is missing or shorter than at the checkpoint")
+        if self._checksum() != state["checksum"]:
+            raise CheckpointError(f"{path} has been written over since the checkpoint")
+
+    def _checksum(self) -> int:
+        """Of the last bytes written, short of a header that is filled in at the end."""
+        start = max(self.size - _CHECKED_BYTES, self.rewritten)
+        if start >= self.size or not Path(self.name).is_file():
+            return 0
+        return zlib.crc32(np.fromfile(self.name, np.uint8, self.size - start, offset=start).data)

@@ -110,3 +110,7 @@ class PlotSink(Sink):
 
     def state(self) -> dict[str, Any]:
         return {"overview": self.overview.state(), "_first": self._first}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.overview.restore(state["overview"])
+        self._first = state["_first"]

@@ -16,7 +16,7 @@ _UNIT_VARIANCE: dict[str, Callable[[np.random.Generator, tuple[int, int]], Array
 }
 
 
-class _Synthetic(Source):
+class Synthetic(Source):
     def __init__(
         self, channels: int, length: int | None, rate: float | None, chunk_length: int | None
     ) -> None:
@@ -24,16 +24,17 @@ class _Synthetic(Source):
         self._channels = require_count("channels", channels, most=MAX_CHANNELS)
         self.length = None if length is None else require_count("length", length, least=0)
 
-    def _next(self, count: int) -> Array:
+    def next_chunk(self, count: int) -> Chunk:
+        """Emit up to `count` samples."""
         raise NotImplementedError
 
     def generate(self) -> Iterator[Chunk]:
         most = self.length_for(self._channels)
         while count := most if self.length is None else min(most, self.length - self.position):
-            yield self.emit(self._next(count))
+            yield self.next_chunk(count)
 
 
-class NoiseSource(_Synthetic):
+class NoiseSource(Synthetic):
     """White noise of zero mean: "gaussian", "uniform" or "laplacian". Endless without a length.
 
     With `iq`, I and Q are independent, and each has the deviation.
@@ -60,13 +61,13 @@ class NoiseSource(_Synthetic):
         self._deviation = require_positive("deviation", deviation)
         self._rng = np.random.default_rng(require_count("seed", seed, least=0))
 
-    def _next(self, count: int) -> Array:
+    def next_chunk(self, count: int) -> Chunk:
         values = self._draw(self._rng, (count, self._channels * (2 if self._iq else 1)))
         samples = np.multiply(values, self._deviation, dtype=np.float32)
-        return (samples.view(np.complex64) if self._iq else samples).T
+        return self.emit((samples.view(np.complex64) if self._iq else samples).T)
 
 
-class ToneSource(_Synthetic):
+class ToneSource(Synthetic):
     """amplitude · cos(2πft), or exp(2πjft) with `iq`. Without a rate, f is in cycles a sample."""
 
     def __init__(
@@ -87,11 +88,11 @@ class ToneSource(_Synthetic):
             )
         self._amplitude, self._iq = require_positive("amplitude", amplitude), iq
 
-    def _next(self, count: int) -> Array:
+    def next_chunk(self, count: int) -> Chunk:
         cycles = np.arange(self.position, self.position + count) * self._cycles
         phases = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
         wave: Array = np.cos(phases) + 1j * np.sin(phases) if self._iq else np.cos(phases)
-        return wave * np.float32(self._amplitude)
+        return self.emit(wave * np.float32(self._amplitude))
 
 
 class Bursts(Block):

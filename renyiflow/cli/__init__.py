@@ -13,10 +13,12 @@ import typer
 from renyiflow.cli import messages
 from renyiflow.cli.demo import demo
 from renyiflow.cli.entropy import entropy
+from renyiflow.cli.housekeeping import install_grc, keygen
+from renyiflow.cli.simulate import simulate
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(entropy)
-app.command()(demo)
+for command in entropy, simulate, demo, keygen, install_grc:
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)

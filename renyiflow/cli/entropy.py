@@ -6,33 +6,32 @@ from typing import Annotated
 from typer import Argument, Option
 
 from renyiflow.cli.messages import reporting_errors
+from renyiflow.cli.options import Streams, with_streams
 
 
+@with_streams
 def entropy(
-    input: Annotated[str, Argument(metavar="INPUT", help="A recording, or - for standard input.")],
+    streams: Streams,
+    inputs: Annotated[
+        list[str],
+        Argument(
+            metavar="INPUT...",
+            help="A recording, -, tcp://, ipc:// or rtl_tcp://. Several become channels.",
+        ),
+    ],
     output: Annotated[
         str | None,
-        Option("--output", "-o", metavar="FILE", help="A .csv, .npy or .sigmf-meta file, or -."),
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .csv, .npy, .sigmf-meta or .f32 file, an address, or -.",
+        ),
     ] = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="A .png, .svg or .pdf picture.")
     ] = None,
     every: Annotated[int, Option(metavar="N", help="Give one reading for every N samples.")] = 1,
-    format: Annotated[
-        str | None, Option(metavar="NAME", help="Of raw samples: cu8, cs8, cs16, cf32, f32...")
-    ] = None,
-    rate: Annotated[float | None, Option(metavar="HZ", help="The sample rate.")] = None,
-    frequency: Annotated[float | None, Option(metavar="HZ", help="The centre frequency.")] = None,
-    interleaved: Annotated[
-        int | None, Option(metavar="N", help="Raw samples hold N interleaved channels.")
-    ] = None,
-    iq: Annotated[
-        bool | None,
-        Option(
-            "--iq/--real", help="Whether a WAV file's channels are I and Q.", show_default=False
-        ),
-    ] = None,
-    samples: Annotated[int | None, Option(metavar="N", min=1, help="Stop after N samples.")] = None,
     scale: Annotated[
         bool, Option("--scale", help="Scale to unit variance first, to see shape without level.")
     ] = False,
@@ -64,14 +63,9 @@ def entropy(
     With neither --output nor --plot, CSV goes to standard output.
     """
     with reporting_errors():
-        from renyiflow.blocks import FileSource
         from renyiflow.cli import tracking
 
         stages = tracking.estimating(
             scale, exact, every, forgetting=forgetting, window=window, sigma=sigma, device=device
         )
-        sinks = tracking.sinks_for(output, plot, title=Path(input).name)
-        source = FileSource(
-            input, format, rate=rate, frequency=frequency, channels=interleaved, iq=iq
-        )
-        tracking.track(source, samples, stages, sinks, checkpoint)
+        tracking.track(inputs, output, plot, streams, stages, checkpoint)

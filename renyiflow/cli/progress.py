@@ -25,7 +25,7 @@ class ProgressReport:
     def show(self, done: int) -> None:
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=done)
-        elif time.monotonic() >= self._due and done != self._total:
+        elif time.monotonic() >= self._due and done and done != self._total:
             if self._draws:
                 self._start_bar(done)
             else:

@@ -5,35 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import typer
 
-from renyiflow.blocks import (
-    CsvSink,
-    Entropy,
-    FileSource,
-    Head,
-    NpySink,
-    PlotSink,
-    Scaler,
-    SigMFSink,
-)
-from renyiflow.blocks.output_file import STANDARD_OUTPUT
-from renyiflow.cli.messages import SIGNALLED, counted, say
-from renyiflow.cli.progress import ProgressReport
+from renyiflow.blocks import Entropy, PlotSink, Scaler
+from renyiflow.cli import running, streams
+from renyiflow.cli.messages import counted, say
+from renyiflow.cli.options import Streams
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.exact import ExactEntropy
-from renyiflow.flowgraphs import Block, Chunk, Flowgraph, Sink
-from renyiflow.formats import sigmf
-
-_SINKS = {".csv": CsvSink, ".npy": NpySink, sigmf.META: SigMFSink, sigmf.DATA: SigMFSink}
-
-
-class _Tally(Sink):
-    def __init__(self) -> None:
-        self.count = 0
-
-    def write(self, chunk: Chunk) -> None:
-        self.count += chunk.length
+from renyiflow.flowgraphs import Block, Chunk, Sink
 
 
 class _Range(Sink):
@@ -48,6 +27,14 @@ class _Range(Sink):
         if estimates.size:
             self.low = min(self.low, float(estimates.min()))
             self.high = max(self.high, float(estimates.max()))
+
+    def __str__(self) -> str:
+        text = counted(self.count, "reading")
+        if self.low <= self.high:
+            text += f" from {self.low:.3f} to {self.high:.3f} nats"
+        if self.blanks:
+            text += f"; {self.blanks:,} came before any estimate and are written as 0"
+        return text
 
 
 def estimating(
@@ -68,58 +55,34 @@ def estimating(
     return before, Entropy(ExactEntropy(given.get("sigma")), every=every)
 
 
-def sinks_for(output: str | None, plot: Path | None, title: str) -> list[Block]:
-    sinks: list[Block] = (
-        [PlotSink(plot, os.fsencode(title).decode(errors="replace"))] if plot else []
-    )
-    if output is None and plot:
-        return sinks
-    if output is None or output == "-" or Path(output).is_char_device():
-        return [CsvSink(output or "-"), *sinks]
-    if (sink := _SINKS.get(Path(output).suffix.lower())) is None:
-        raise ParameterError(
-            f"cannot write {output}: its name must end in .csv, .npy or {sigmf.META}"
-        )
-    return [sink(output), *sinks]
-
-
 def track(
-    source: FileSource,
-    limit: int | None,
+    inputs: list[str],
+    output: str | None,
+    plot: Path | None,
+    options: Streams,
     stages: tuple[list[Block], Entropy],
-    sinks: list[Block],
     checkpoint: Path | None,
 ) -> None:
-    (before, entropy), tally, readings = stages, _Tally(), _Range()
-    head = [Head(limit)] if limit else []
-    graph = Flowgraph(source, *head, tally, *before, entropy, readings, *sinks)
-    writes_to_terminal = os.isatty(STANDARD_OUTPUT) and STANDARD_OUTPUT in sinks[0].writes()
-    total = min(filter(None, (source.length, limit)), default=None)
+    (before, entropy), readings = stages, _Range()
+    streams.check_sockets(options, inputs, output)
+    sinks: list[Block] = []
+    if output is not None or not plot:
+        is_live = any(name == "-" or streams.is_address(name) for name in inputs)
+        sinks.append(streams.sink_for(output or "-", options, is_live))
+    if plot:
+        title = ", ".join(name if streams.is_address(name) else Path(name).name for name in inputs)
+        sinks.append(PlotSink(plot, os.fsencode(title).decode(errors="replace")))
 
-    with ProgressReport(total, may_draw=not writes_to_terminal) as report:
-        outcome = graph.run(
-            checkpoint,
-            started=lambda: say(_describe(source)),
-            progress=lambda: report.show(tally.count),
-        )
+    def summarise(count: int) -> None:
+        say(f"{counted(count, 'sample')}, {readings}")
+        if skipped := int(entropy.estimator.skipped.sum()):
+            say(f"warning: skipped {counted(skipped, 'invalid sample')} (NaN or infinite)")
 
-    summary = f"{counted(tally.count, 'sample')}, {counted(readings.count, 'reading')}"
-    if readings.low <= readings.high:
-        summary += f" from {readings.low:.3f} to {readings.high:.3f} nats"
-    if readings.blanks:
-        summary += f"; {readings.blanks:,} came before any estimate and are written as 0"
-    say(summary)
-    if skipped := int(entropy.estimator.skipped.sum()):
-        say(f"warning: skipped {counted(skipped, 'invalid sample')} (NaN or infinite)")
-    if outcome.signal:
-        say(f"stopped by {outcome.signal.name}; the output is whole up to there")
-        raise typer.Exit(SIGNALLED + outcome.signal)
-
-
-def _describe(source: FileSource) -> str:
-    recording = source.recording
-    facts = [recording.format, counted(recording.channels, "channel")]
-    facts.append(f"{source.rate:,.10g} samples/s" if source.rate else "rate unknown")
-    if source.position:
-        facts.append(f"resuming at sample {source.position:,}")
-    return f"{recording.name}: {', '.join(facts)}"
+    running.run(
+        [streams.source_for(name, options) for name in inputs],
+        options.samples,
+        [*before, entropy, readings, *sinks],
+        introduce=streams.describe,
+        summarise=summarise,
+        checkpoint=checkpoint,
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from renyiflow import rules
+from renyiflow.devices import to_host
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.compiler import inlined, kernel
 from renyiflow.estimators.grid import pages
@@ -19,6 +20,7 @@ from renyiflow.estimators.samples import (
     Array,
     as_points,
     as_samples,
+    as_steps,
     axes_of,
     check_same_stream,
     describe,
@@ -36,8 +38,9 @@ class ExactEntropy:
 
         (k + 1)² V ← k² V + 2 Σ κ(x − xᵢ) + κ(0);  H = −log V
 
-    It equals `entropy` of the same samples. The time a sample is constant, and memory follows the
-    range of the data, not its length. NaN and infinite samples are skipped. While there is no
+    It equals `entropy` of the same samples with the same sigma. The time a sample is constant,
+    and memory follows the range of the data, not its length.
+    NaN and infinite samples are skipped. While there is no
     estimate, the reading is exactly 0.0.
 
     Args:
@@ -69,8 +72,11 @@ class ExactEntropy:
         """The latest reading of each channel."""
         return np.array([each.reading(self._self_terms) for each in self._channels] or [0.0])
 
-    def update(self, x: ArrayLike) -> Array:
-        """Take samples shaped (time,) or (channels, time); return the entropy after each."""
+    def update(self, x: ArrayLike, *, step: ArrayLike | None = None) -> Array:
+        """Take samples shaped (time,) or (channels, time); return the entropy after each.
+
+        `step` is as for `ForgettingEntropy.update`, and matters only while a width is chosen.
+        """
         samples = as_samples(x)
         entropies = np.empty(samples.shape)
         if not samples.size:
@@ -79,12 +85,16 @@ class ExactEntropy:
         if not self._channels:
             self._channels = [_Channel.fresh(axes_of(rows.dtype), self._sigma) for _ in rows]
         check_same_stream(rows, self._shape)
+        steps = as_steps(np.nan if step is None else to_host(step), rows)
 
         def work(row: int) -> None:
             for start in range(0, rows.shape[1], TILE_SAMPLES):
                 times = slice(start, start + TILE_SAMPLES)
                 self._channels[row].update(
-                    as_points(rows[row, times]), self._self_terms, out[row, times]
+                    as_points(rows[row, times]),
+                    steps[row, times],
+                    self._self_terms,
+                    out[row, times],
                 )
 
         run_by_channel(work, *rows.shape)
@@ -137,10 +147,10 @@ class _Channel:
         grid = Grid(for_fixed_kernel(axes, sigma or 1.0))
         return cls(axes, sigma, np.zeros(3), grid, None if sigma else Opening(axes))
 
-    def update(self, points: Array, self_terms: bool, out: Array) -> None:
+    def update(self, points: Array, steps: Array, self_terms: bool, out: Array) -> None:
         done = 0
         while self.opening and done < len(out):
-            count, sigma = self.opening.take(points[:, done:])
+            count, sigma = self.opening.take(points[:, done:], steps[done:])
             self._advance(
                 points[:, done : done + count].copy(), self_terms, out[done : done + count]
             )

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from renyiflow.devices import Device, as_cupy, is_on_gpu, require_device, takes_gpu, to_host
+from renyiflow.devices import Device, is_on_gpu, require_device, takes_gpu, to_host
 from renyiflow.errors import ParameterError, require_count, require_positive
 from renyiflow.estimators.cpu import DirectEngine
 from renyiflow.estimators.long_window import LONGEST_DIRECT, LongWindowEngine
 from renyiflow.estimators.recipe import DEFAULT_FORGETTING, Engine, Recipe, Scale, State
-from renyiflow.estimators.samples import Array, as_samples, axes_of, check_same_stream
+from renyiflow.estimators.samples import Array, as_samples, as_steps, axes_of, check_same_stream
 from renyiflow.estimators.width import require_sigma
 
 MAX_WINDOW = 1 << 20
@@ -105,7 +105,8 @@ class ForgettingEntropy:
 
         Args:
             step: The quantiser's step, one number or one a sample, for samples that no longer
-                show it. Zero says that they are not quantised. By default it is found from them.
+                show it. Zero says that they are not quantised. By default, or where it is NaN,
+                it is found from them.
             keep: The times to return, such as `slice(99, None, 100)`.
         """
         samples = as_samples(x, may_stay_on_gpu=self._device != "cpu")
@@ -118,7 +119,7 @@ class ForgettingEntropy:
         check_same_stream(rows, self._shape)
         if not self._is_on_gpu:
             rows, step = to_host(rows), to_host(step)
-        entropies = engine.advance(rows, None if step is None else _as_steps(step, rows), keep)
+        entropies = engine.advance(rows, None if step is None else as_steps(step, rows), keep)
         return entropies if samples.ndim == 2 else entropies[0]
 
     def _fresh_state(self, channels: int, axes: int) -> State:
@@ -159,15 +160,3 @@ class ForgettingEntropy:
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on from the `state()` of an estimator with the same parameters."""
         self._engine, self._restored = None, State.checked(self._recipe, state) if state else None
-
-
-def _as_steps(step: ArrayLike, rows: Array) -> Any:
-    if is_on_gpu(step):
-        return as_cupy(step)  # to check its values would be to wait for the GPU
-    steps = np.asarray(step)
-    if steps.dtype.kind not in "iuf" or not 0 <= steps.min() <= steps.max() < np.inf:
-        raise ParameterError("step must be finite and not negative")
-    try:
-        return np.broadcast_to(steps, rows.shape)
-    except ValueError:
-        raise ParameterError(f"step is shaped {steps.shape}, the samples {rows.shape}") from None

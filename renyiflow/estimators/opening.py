@@ -29,7 +29,7 @@ class Opening:
         weights[0] += self._silence
         return weights
 
-    def take(self, points: Array) -> tuple[int, float | None]:
+    def take(self, points: Array, steps: Array) -> tuple[int, float | None]:
         """Keep points up to the next choice of width. Returns how many, and the width if any."""
         usable = np.flatnonzero(valid_mask(points))
         if not self.points.size:
@@ -43,7 +43,8 @@ class Opening:
         self.points = np.ascontiguousarray(np.hstack([self.points, points[:, usable[:wanted]]]))
         if len(usable) < wanted:
             return points.shape[1], None
-        return int(usable[wanted - 1]) + 1, choose_sigma(self.points)
+        last = int(usable[wanted - 1])
+        return last + 1, choose_sigma(self.points, float(steps[last]))
 
     def state(self) -> dict[str, Any]:
         return {"points": self.points.copy(), "silence": self._silence}

@@ -75,3 +75,20 @@ def as_points(channel: Array) -> Array:
 def valid_mask(points: Array) -> Array:
     """Which of (axes, time) points are usable: `rules.is_valid`, on arrays."""
     return np.asarray((np.abs(points) < LARGEST_SAMPLE).all(axis=0))
+
+
+def as_steps(step: ArrayLike, rows: Array) -> Any:
+    """The quantiser's step at each of (channels, time) samples. NaN is a step that is not known."""
+    if is_on_gpu(step):
+        return as_cupy(step)  # to check its values would be to wait for the GPU
+    steps = np.asarray(step)
+    if (
+        steps.dtype.kind not in "iuf"
+        or np.fmin.reduce(steps, None) < 0
+        or np.fmax.reduce(steps, None) == np.inf
+    ):
+        raise ParameterError("step must be finite and not negative")
+    try:
+        return np.broadcast_to(steps, rows.shape)
+    except ValueError:
+        raise ParameterError(f"step is shaped {steps.shape}, the samples {rows.shape}") from None

@@ -73,7 +73,9 @@ def gather(
 
 @inlined
 def load_tracker(f: Array) -> Tracker:
-    return Tracker(f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12])
+    return Tracker(
+        f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13]
+    )
 
 
 @inlined
@@ -94,7 +96,7 @@ def track_guarded(
         for index in range(tile.counts[row]):
             y = np.float64(ys[index]) if tile.points.shape[1] == 2 else 0.0
             tracker = rules.track(tracker, np.float64(xs[index]), y, settings)
-            step = tile.steps[row, index] if has_steps else rules.known_step(tracker)
+            step = tile.steps[row, index] if has_steps else -1.0
             weights[index] = rules.recurrence_weight(tracker, settings)
             variances[index] = rules.guarded_variance(tracker, step, settings)
         save_tracker(tracker, trackers[row])

@@ -1,5 +1,7 @@
 """Choosing a kernel's width from the data."""
 
+import math
+
 import numpy as np
 
 from renyiflow.errors import require_positive
@@ -15,12 +17,12 @@ def require_sigma(sigma: object) -> float:
     return require_positive("sigma", sigma, _SMALLEST, _LARGEST)
 
 
-def choose_sigma(points: Array) -> float | None:
+def choose_sigma(points: Array, step: float = math.nan) -> float | None:
     """A width for (axes, n) points, or None if they are all the same.
 
     Smoothing raises the quadratic entropy by d·σ²/4s², and the κ(0) self-terms lower it by
     (√2·s/σ)^d / n. For Gaussian data of deviation s in d dimensions, this width makes the two
-    cancel. It never goes below 0.7 of a quantiser's step.
+    cancel. It never goes below 0.7 of a quantiser's step, which is found unless it is given.
     """
     axes, count = points.shape
     few = points
@@ -34,7 +36,8 @@ def choose_sigma(points: Array) -> float | None:
     deviations, steps = np.transpose(spreads)
     # The narrower axis decides: it is the one that smoothing would blur.
     sigma = deviations.min() * (4 * 2 ** (axes / 2) / (axes * count)) ** (1 / (axes + 2))
-    return float(np.clip(max(sigma, STEP_SQUARED**0.5 * steps.min()), _SMALLEST, _LARGEST))
+    step = step if step >= 0 else steps.min()
+    return float(np.clip(max(sigma, STEP_SQUARED**0.5 * step), _SMALLEST, _LARGEST))
 
 
 def _spread(values: Array) -> tuple[float, float]:

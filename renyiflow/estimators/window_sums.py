@@ -15,6 +15,7 @@ from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES, Vector
 
 _FLOAT32_TERMS = 256  # the most that are added before the sum moves to float64
+_UNDERFLOW = 1500.0  # d²/σ², past which the kernel is zero even in float64
 _TAIL_TOPS = np.repeat([BELL_TOP, BELL_OFF], LANES)
 
 
@@ -63,5 +64,6 @@ def sum_one_precisely(points: Array, x: float, y: float, others: range, variance
         squared = (np.float64(x) - points[0, other]) ** 2
         if len(points) == 2:
             squared += (np.float64(y) - points[1, other]) ** 2
-        total += math.exp(-0.5 * squared / variance)
+        if squared < _UNDERFLOW * variance:
+            total += math.exp(-0.5 * squared / variance)
     return total

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from renyiflow.devices import to_host
 from renyiflow.errors import WiringError
 from renyiflow.flowgraphs.block import Block, Link
-from renyiflow.flowgraphs.chunk import Chunk, Samples, join
+from renyiflow.flowgraphs.chunk import Chunk, Samples
 from renyiflow.flowgraphs.graph import Flowgraph
 
 MAX_BACKLOG_BYTES = 1 << 30  # how far one input of a fan-in may run ahead of another
+MAX_SKEW = 1 << 24  # samples between the starts of inputs that can be counting alike
 
 
 class _Branched(Block):
@@ -62,6 +64,7 @@ class Tee(_Branched):
 class _FanIn(_Branched):
     """Lines up several streams sample by sample, and ends with the shortest.
 
+    An input is NaN where it has a gap and another has not.
     If the inputs have sources, this is a source that pulls from the one that is behind. If none
     has, it feeds them all its own input.
     """
@@ -75,6 +78,7 @@ class _FanIn(_Branched):
                 raise WiringError(f"{fed} has no source, though another input of {self} has")
         self._backlogs: list[list[Chunk]] = [[] for _ in inputs]
         self._ended = [False] * len(inputs)
+        self._has_begun = False
 
     def combine(self, chunks: Sequence[Chunk]) -> tuple[Samples, Samples | None]:
         """The samples, and their step, for chunks that cover the same times."""
@@ -96,7 +100,8 @@ class _FanIn(_Branched):
                 self._hold(behind, chunk)
             else:
                 self._end(behind)
-            yield self._release()
+            yield from self._release()
+            yield None
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         for index, branch in enumerate(self._branches):
@@ -105,15 +110,13 @@ class _FanIn(_Branched):
                     self._hold(index, output)
                 if branch.finished:
                     self._end(index)
-        if released := self._release():
-            yield released
+        yield from self._release()
 
     def drain(self) -> Iterator[Chunk]:
         for index in range(len(self._branches)):
             if not self._ended[index]:
                 self._end(index)
-        if released := self._release():
-            yield released
+        yield from self._release()
 
     def _end(self, index: int) -> None:
         for chunk in self._branches[index].drain():
@@ -128,21 +131,48 @@ class _FanIn(_Branched):
                 f"other inputs of {self}"
             )
         if chunk.length:
-            backlog.append(chunk)
+            # Inputs may be on different devices, so they meet on the host.
+            backlog.append(chunk.with_samples(chunk.on_host(), step=to_host(chunk.step)))
 
-    def _release(self) -> Chunk | None:
-        if not all(self._backlogs):
-            return None
-        self._require_same("rates", [held[0].rate for held in self._backlogs])
-        self._require_same("decimations", [held[0].decimation for held in self._backlogs])
-        self._require_same("positions", [held[0].start for held in self._backlogs])
-        joined = [join(held) for held in self._backlogs]
-        length = min(chunk.length for chunk in joined)
-        self._backlogs = [[chunk.part(length)] if chunk.length > length else [] for chunk in joined]
-        chunks = [chunk.part(0, length) for chunk in joined]
+    def _release(self) -> Iterator[Chunk]:
+        while all(self._backlogs):
+            yield self._combined(self._line_up())
+
+    def _line_up(self) -> list[Chunk]:
+        """Take from each input the earliest stretch in which none starts or stops."""
+        heads = [held[0] for held in self._backlogs]
+        start, latest = min(head.start for head in heads), max(head.start for head in heads)
+        # A rate that comes in a tag is unknown to an input that missed it.
+        rate = next((head.rate for head in heads if head.rate), None)
+        self._require_same("rates", [head.rate or rate for head in heads])
+        self._require_same("decimations", [head.decimation for head in heads])
+        if not self._has_begun and latest - start > MAX_SKEW:
+            raise WiringError(
+                f"the inputs of {self} begin at indices {start:,} and {latest:,}, so they do not "
+                "count alike: have each count from zero (from_zero=True, or --from-zero)"
+            )
+        self._has_begun = True
+        length = min(head.stop if head.start == start else head.start for head in heads) - start
+        chunks = []
+        for head, held in zip(heads, self._backlogs, strict=True):
+            if head.start > start:
+                missing = np.full(
+                    (head.channels, length), np.nan, np.result_type(head.samples.dtype, np.float32)
+                )
+                chunks.append(head.with_samples(missing, start=start, tags=()))
+            else:
+                chunks.append(head.part(0, length))
+                held[:1] = [head.part(length)] if head.length > length else []
+        return [
+            chunks[0].with_samples(chunks[0].samples, step=chunks[0].step, rate=rate),
+            *chunks[1:],
+        ]
+
+    def _combined(self, chunks: list[Chunk]) -> Chunk:
         tags = list(chunks[0].tags)
         for chunk in chunks[1:]:
-            tags += [tag for tag in chunk.tags if tag not in tags]
+            said = set(map(repr, tags))  # values may be arrays, which do not compare
+            tags += [tag for tag in chunk.tags if repr(tag) not in said]
         samples, step = self.combine(chunks)
         return chunks[0].with_samples(
             samples, step=step, tags=tuple(sorted(tags, key=lambda tag: tag.index))
@@ -157,7 +187,7 @@ class _FanIn(_Branched):
                 )
 
     def state(self) -> dict[str, Any]:
-        return {"_backlogs": self._backlogs, "_ended": self._ended}
+        return {"_backlogs": self._backlogs, "_ended": self._ended, "_has_begun": self._has_begun}
 
 
 class Stack(_FanIn):
@@ -167,8 +197,13 @@ class Stack(_FanIn):
         # A real channel made complex would have quite another entropy.
         kinds = ["complex" if chunk.samples.dtype.kind == "c" else "real" for chunk in chunks]
         self._require_same("kinds of sample", kinds)
-        steps = [chunk.step for chunk in chunks if chunk.step is not None]
-        step = np.concatenate(steps) if len(steps) == len(chunks) else None
+        step = None
+        if any(chunk.step is not None for chunk in chunks):
+            unknown = [np.full(chunk.samples.shape, np.nan, np.float32) for chunk in chunks]
+            pairs = zip(chunks, unknown, strict=True)
+            step = np.concatenate(
+                [blank if chunk.step is None else chunk.step for chunk, blank in pairs]
+            )
         return np.concatenate([chunk.samples for chunk in chunks]), step
 
 

@@ -16,7 +16,7 @@ class Tag(NamedTuple):
     """A fact that holds from the sample at `index`, counted from the start of the stream.
 
     The keys in use are "time" (seconds since 1970), "frequency" and "rate" (Hz), and "gap"
-    (samples lost just before this one).
+    (how many of the source's samples were lost just before this one, or None if that is unknown).
     """
 
     index: int  # type: ignore[assignment]

@@ -16,7 +16,7 @@ _TAGS = (Tag(0, "frequency", 433.92e6), Tag(101, "frequency", 868e6))
 
 
 class _Feed(Source):
-    rate = 1000.0
+    rate = 1e6
 
     def __init__(self, samples: Samples, lengths: list[int]) -> None:
         self._samples, self._lengths = samples, lengths

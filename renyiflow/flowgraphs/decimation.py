@@ -19,7 +19,9 @@ class Decimation:
     def output(self, chunk: Chunk, samples: Samples, quantity: str) -> Chunk:
         """The chunk for the outputs at `kept(chunk)`."""
         start, stop = chunk.start // self.every, chunk.stop // self.every
-        tags = self._waiting + [self._moved(tag, chunk.rate) for tag in chunk.tags]
+        # After a gap, the group that a tag waited for may never come.
+        waited = [tag._replace(index=max(tag.index, start)) for tag in self._waiting]
+        tags = waited + [self._moved(tag, chunk.rate) for tag in chunk.tags]
         self._waiting = [tag for tag in tags if tag.index >= stop]
         return Chunk(
             samples,

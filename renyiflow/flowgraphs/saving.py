@@ -1,7 +1,10 @@
 """Turns a block's attributes into plain data, and back."""
 
+import dataclasses
+import functools
 import hashlib
 import os
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +17,18 @@ from renyiflow.flowgraphs.chunk import Chunk, Tag
 _JSON_SCALARS = (type(None), bool, int, float, str)
 
 
-def _keeps_own_state(value: object) -> bool:
-    return hasattr(value, "state") and hasattr(value, "restore")
+_KEEPERS = " keepers"  # no attribute has this name
+
+
+def _keepers(value: Any) -> list[Any]:
+    """What saves its own state here: an estimator, the owner of a method, or a list of those."""
+    items = [
+        getattr(each, "__self__", each)
+        for each in (value if type(value) in (list, tuple) else [value])
+    ]
+    return (
+        items if all(hasattr(each, "state") and hasattr(each, "restore") for each in items) else []
+    )
 
 
 def _is_array(value: object) -> bool:
@@ -24,11 +37,11 @@ def _is_array(value: object) -> bool:
 
 def capture(attributes: dict[str, Any], given: Sequence[object]) -> dict[str, Any]:
     """The attributes that hold state. Functions and objects `given` to the constructor do not."""
-    state = {}
+    state: dict[str, Any] = {_KEEPERS: {}}
     for name, value in attributes.items():
         is_data = _is_array(value) or isinstance(value, (*_JSON_SCALARS, list, dict))
-        if _keeps_own_state(value):
-            state[name] = value.state()
+        if keepers := _keepers(value):
+            state[_KEEPERS][name] = [each.state() for each in keepers]
         elif isinstance(value, np.random.Generator):
             state[name] = value.bit_generator.state
         elif is_data or not (callable(value) or any(value is each for each in given)):
@@ -37,11 +50,13 @@ def capture(attributes: dict[str, Any], given: Sequence[object]) -> dict[str, An
 
 
 def apply(owner: object, state: dict[str, Any]) -> None:
+    for name, states in state.pop(_KEEPERS, {}).items():
+        if len(keepers := _keepers(getattr(owner, name, None))) != len(states):
+            raise CheckpointError(f"{owner}.{name} cannot be restored unless __init__ makes it")
+        for keeper, saved in zip(keepers, states, strict=True):
+            keeper.restore(saved)
     for name, value in state.items():
-        present = getattr(owner, name, None)
-        if present is not None and _keeps_own_state(present):
-            present.restore(value)
-        elif isinstance(present, np.random.Generator):
+        if isinstance(present := getattr(owner, name, None), np.random.Generator):
             present.bit_generator.state = value
         else:
             setattr(owner, name, value)
@@ -107,4 +122,27 @@ def describe(parameter: Any) -> str:
         return describe(sorted(parameter.items()))
     if hasattr(parameter, "parameters"):
         return f"{type(parameter).__name__}{describe(parameter.parameters())}"
-    return str(getattr(parameter, "__qualname__", type(parameter).__name__))
+    if dataclasses.is_dataclass(parameter) and not isinstance(parameter, type):
+        fields = {
+            each.name: getattr(parameter, each.name) for each in dataclasses.fields(parameter)
+        }
+        return f"{type(parameter).__name__}{describe(fields)}"
+    return _describe_function(parameter)
+
+
+def _describe_function(function: Any) -> str:
+    """Its name and, as far as Python shows them, its code and the numbers that it uses."""
+    if isinstance(function, functools.partial):
+        return describe([function.func, function.args, function.keywords])
+    if isinstance(function, types.MethodType):
+        return f"{describe(function.__self__)}.{function.__name__}"
+    if isinstance(function, types.FunctionType):
+        code = function.__code__
+        used = [function.__globals__.get(name) for name in code.co_names]
+        used += [cell.cell_contents for cell in function.__closure__ or ()]
+        numbers = [
+            each for each in (*code.co_consts, *used) if isinstance(each, int | float | complex)
+        ]
+        text = describe([code.co_code.hex(), code.co_names, numbers, function.__defaults__])
+        return f"{function.__name__} with digest {hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    return str(getattr(function, "__name__", type(function).__name__))

@@ -35,6 +35,10 @@ class Datatype:
         return f"{'c' if self.is_complex else 'r'}{self.part.kind}{8 * self.part.itemsize}{order}"
 
     @property
+    def description(self) -> str:
+        return f"{self.name} ({'I/Q' if self.is_complex else 'real'})"
+
+    @property
     def size(self) -> int:
         return self.part.itemsize * (2 if self.is_complex else 1)
 
@@ -51,3 +55,17 @@ class Datatype:
         if self.is_complex:
             values = values.view(np.result_type(real, np.complex64))
         return values.reshape(-1, channels).T
+
+    def encode(self, samples: NDArray[Any]) -> memoryview:
+        """The reverse. Integer formats saturate beyond ±1, and have 0 for NaN."""
+        if (samples.dtype.kind == "c") != self.is_complex:
+            raise FormatError(f"{samples.dtype} samples cannot be written as {self.description}")
+        values = np.ascontiguousarray(samples.T, np.result_type(samples.dtype, np.float32)).reshape(
+            -1
+        )
+        values = values.view(values.real.dtype)
+        if self.part.kind != "f":
+            half, limits = 2.0 ** (8 * self.part.itemsize - 1), np.iinfo(self.part)
+            steps = np.rint(np.nan_to_num(values.clip(-1, 1)) * half, dtype=float)
+            values = (steps + (limits.min + half)).clip(limits.min, limits.max)
+        return values.astype(self.part, copy=False).view(np.uint8).data

@@ -11,7 +11,7 @@ from renyiflow.formats.raw import STANDARD_INPUT, RawRecording
 from renyiflow.formats.recording import Recording
 
 # URH counts the bits of I and Q together, so its .complex16s holds 8-bit pairs.
-_RAW_SUFFIXES = {
+RAW_SUFFIXES = {
     **{f".{name}": name for name in ("cu8", "cs8", "cu16", "cs16", "cf32", "cf64", "f32", "f64")},
     ".cfile": "cf32",
     ".complex": "cf32",
@@ -47,8 +47,8 @@ def _choose(
             raise FormatError(f"{path} is empty")
     if format and suffix in (".wav", ".npy", sigmf.META):
         raise ParameterError(f"{path} states its own format: leave out the format option")
-    if format or suffix in _RAW_SUFFIXES:
-        datatype = Datatype.named(format or _RAW_SUFFIXES[suffix])
+    if format or suffix in RAW_SUFFIXES:
+        datatype = Datatype.named(format or RAW_SUFFIXES[suffix])
         return RawRecording.at(STANDARD_INPUT if is_piped else path, datatype, channels)
     if suffix in sigmf.SUFFIXES:
         return sigmf.open_sigmf(path)

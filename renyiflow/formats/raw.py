@@ -35,7 +35,7 @@ class RawRecording(Recording):
         return cls(
             name="standard input" if file == STANDARD_INPUT else str(file),
             files=[file],
-            format=f"{datatype.name} ({'I/Q' if datatype.is_complex else 'real'})",
+            format=datatype.description,
             channels=channels,
             length=None if size is None else size // (datatype.size * channels),
             datatype=datatype,

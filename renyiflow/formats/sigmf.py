@@ -11,6 +11,7 @@ from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.raw import RawRecording
 
 SUFFIXES = META, DATA = ".sigmf-meta", ".sigmf-data"
+CAPTURE_KEYS = "frequency", "time", "index"  # the last is the stream's own index after a gap
 
 
 def pair(path: Path) -> tuple[Path, Path]:
@@ -65,7 +66,7 @@ def metadata(
     description: str,
     tags: Iterable[tuple[int, str, Any]],
 ) -> str:
-    """The text of a .sigmf-meta file. Each frequency or time tag starts a capture."""
+    """The text of a .sigmf-meta file. Each tag, which has one of CAPTURE_KEYS, starts a capture."""
     fields = {
         "core:datatype": datatype.name,
         "core:description": description,
@@ -75,13 +76,13 @@ def metadata(
     } | ({"core:sample_rate": rate} if rate else {})
     captures: list[dict[str, Any]] = [{"core:sample_start": 0}]
     for index, key, value in tags:
-        if key not in ("frequency", "time"):
-            continue
         if index > captures[-1]["core:sample_start"]:
             tuning = {name: held for name, held in captures[-1].items() if name == "core:frequency"}
             captures.append({"core:sample_start": index} | tuning)
         if key == "frequency":
             captures[-1]["core:frequency"] = float(value)
+        elif key == "index":
+            captures[-1]["core:global_index"] = value
         else:
             moment = datetime.datetime.fromtimestamp(value, datetime.UTC)
             captures[-1]["core:datetime"] = moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from renyiflow.errors import DeviceError
 from renyiflow.gpu import card, slab
 from renyiflow.gpu.card import SEGMENT, WIDE, DeviceArray
 from renyiflow.gpu.feeding import Feeder
@@ -16,9 +17,18 @@ class _Sequence:
         self._axes = round(1 / settings.per_axis)
         self._arguments = np.zeros(1, slab.DTYPE)
         self._arguments["settings"] = settings
-        self._feeder = Feeder(self._cupy)
+        self._feeder, self._card = Feeder(self._cupy), self._cupy.cuda.runtime.getDevice()
         with card.explaining_memory():
             self.state = {name: self._cupy.asarray(array) for name, array in state.items()}
+
+    def _check_card(self, samples: Any) -> None:
+        """Kernels are given bare addresses, which mean nothing on another card."""
+        theirs = self._card if isinstance(samples, np.ndarray) else samples.device.id
+        if not theirs == self._cupy.cuda.runtime.getDevice() == self._card:
+            raise DeviceError(
+                f"this stream began on GPU {self._card}, so its samples and CuPy's current device "
+                "must stay there: choose the card with cupy.cuda.Device before the first call"
+            )
 
     def _kernels(self, is_wide: bool) -> card.Kernels:
         return card.kernels(self._cupy, self._axes, is_wide)
@@ -51,10 +61,13 @@ class Forgetting(_Sequence):
     def advance(self, samples: Any, is_wide: bool, steps: Any, keep: range) -> Any:
         """Entropies at the times in `keep`: on the device only if the samples are."""
         with card.explaining_memory():
+            self._check_card(samples)
             if is_wide and self.state["history"].itemsize == 4:
                 self.state["history"] = self.state["history"].astype(np.float64)
             self._point_at(self.state | {"flags": self._flags})
             if steps is not None:
+                # What is the same along an axis crosses the bus once.
+                steps = steps[tuple(slice(None if stride else 1) for stride in steps.strides)]
                 steps = self._cupy.broadcast_to(
                     self._cupy.asarray(steps, np.float32), samples.shape
                 )
@@ -128,6 +141,7 @@ class Scaling(_Sequence):
     def advance(self, samples: Any, dtype: np.dtype[Any]) -> tuple[DeviceArray, DeviceArray]:
         """The scaled samples and their steps, left on the device for whatever comes next."""
         with card.explaining_memory():
+            self._check_card(samples)
             kernels = self._kernels(dtype.itemsize == 8 * self._axes)
             scaled, steps = (self._cupy.empty(samples.shape, each) for each in (dtype, np.float32))
             self._point_at(self.state)

@@ -23,7 +23,7 @@ KERNEL(NARROW) track(const Slab s) {
   rules::Tracker tracker = ((rules::Tracker*)s.trackers)[row];
   for (Index index = 0; index < count; ++index) {
     tracker = rules::track(tracker, widen(xs[index]), y_of(ys, index), s.settings);
-    const double step = s.given_steps ? s.steps[at + index] : rules::known_step(tracker);
+    const double step = s.given_steps ? s.steps[at + index] : -1.0;
     s.weights[at + index] = rules::recurrence_weight(tracker, s.settings);
     s.variances[at + index] = rules::guarded_variance(tracker, step, s.settings);
   }

@@ -19,6 +19,8 @@ from tests.reference import draw
 
 pytestmark = pytest.mark.usefixtures("folder")
 
+# These need a peer, and have their own tests.
+LINKED = {name for name in b.__all__ if ".network." in getattr(b, name).__module__}
 CASES = {
     "Add": lambda: b.Add(b.Scaler(), np.abs),
     "ArraySource": lambda: b.ArraySource(
@@ -39,7 +41,11 @@ CASES = {
     "NoiseSource": lambda: b.NoiseSource(iq=True, channels=2, length=90, chunk_length=7),
     "NpySink": lambda: b.NpySink("out.npy"),
     "PlotSink": lambda: b.PlotSink("out.png"),
+    "RawSink": lambda: b.RawSink("out.bin", "ri16_be"),
     "Scaler": b.Scaler,
+    "Scenario": lambda: b.Scenario(length=150_000, chunk_length=20_000),
+    "Throttle": b.Throttle,
+    "TruthSink": lambda: b.Scenario(length=150_000, chunk_length=20_000) | b.TruthSink("truth"),
     "SigMFSink": lambda: b.SigMFSink("out"),
     "Stack": lambda: b.Stack(b.Scaler() | b.Entropy(), b.Entropy()),
     "Tee": lambda: b.Tee(b.Scaler() | b.NpySink("out.npy"), b.Head(5)),
@@ -47,7 +53,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted({*CASES, *b.__all__}))
+@pytest.mark.parametrize("name", sorted({*CASES, *b.__all__} - LINKED))
 def test_conformance(name):
     np.arange(200, dtype="i2").tofile("in.cs16")
     check_block(CASES[name], result=lambda block: getattr(block, "samples", None))

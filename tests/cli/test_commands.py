@@ -5,15 +5,20 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+import zmq
 from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
 from renyiflow import cli
+from renyiflow.blocks import Collect, Head, ZmqSource
+from renyiflow.formats import gr_stream
+from tests.conftest import free_address
 from tests.reference import draw
 
 COMMAND = [sys.executable, "-m", "renyiflow"]
@@ -104,6 +109,10 @@ def test_standard_input_with_invalid_and_partial_samples():
         ("in.cf32 --exact --window 5", 2, "--exact takes no --window"),
         ("in.cf32 --device tpu", 2, "cpu, cuda or auto"),
         ("in.cf32 --exact --device cuda", 2, "runs on the CPU"),
+        ("tcp://127.0.0.1:9", 2, "give --format"),
+        ("tcp://127.0.0.1 --format cf32", 2, "tcp://HOST:PORT"),
+        ("tcp://127.0.0.1:9 --format cf32 --socket push", 2, "an input is sub, pull or req"),
+        ("tcp://127.0.0.1:9 --format cf32 --curve old.csv", 1, "not a key"),
         ("in.cf32 --colour", 2, "--colour"),
         ("in.cf32 -o h.xlsx", 2, "must end in"),
         ("in.cf32 -o old.csv --plot no/h.png", 1, "no/h.png: No such file"),
@@ -185,3 +194,56 @@ def test_demo(run):
     true, measured = np.loadtxt(out.splitlines()[1:-1], usecols=(2, 3)).T
     assert_allclose(measured, true, atol=0.06)
     assert Path("renyiflow-demo.png").exists()
+
+
+def test_a_simulation_through_sockets_is_what_the_file_gives(run, address):
+    run("simulate scene.cf32 --samples 200000")
+    run("entropy scene.cf32 --every 100 -o direct.npy")
+    onward = free_address()
+    with (
+        start(
+            f"simulate {address} --samples 200000 --socket push --pass-tags --flat-out"
+        ) as sender,
+        start(
+            f"entropy {address} --format cf32 --socket pull --every 100 --samples 200000 "
+            f"-o {onward} --wait"
+        ) as middle,
+    ):
+        readings = Collect()
+        (ZmqSource(onward, "f32", idle_timeout=60) | Head(2000) | readings).run()
+        assert (sender.wait(60), middle.wait(60)) == (0, 0)
+    assert_allclose(readings.samples[0], np.load("direct.npy"), atol=1e-5)
+    truth = Path("simulation.truth.jsonl").read_text()
+    assert truth == Path("scene.cf32.truth.jsonl").read_text()
+    assert [json.loads(line)["signal"] for line in truth.splitlines()] == ["tone", "psk", "ook"]
+
+
+def test_a_recording_is_played_as_it_is(run):
+    assert run("simulate copy.cf32 --recording in.cf32")[0] == 0
+    assert Path("copy.cf32").read_bytes() == X.tobytes()
+    assert "is also an input" in run("simulate in.cf32 --recording in.cf32")[2]
+    assert "give --rate" in run("simulate copy.cf32 --recording in.cf32 --realtime")[2]
+
+
+def test_a_waiting_command_says_so_and_stops_cleanly(address):
+    with start(f"entropy {address} --format cf32 -o h.csv") as process:
+        assert any(b"waiting for a PUB sender from tcp://" in line for line in process.stderr)
+        process.terminate()
+        assert process.wait(60) == 143
+
+
+def test_losses_are_summed_up(run, address):
+    def send():
+        with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
+            socket.bind(address)
+            for offset in 0, 400:
+                socket.send(gr_stream.header(offset, []) + X[:100].tobytes())
+
+    threading.Thread(target=send).start()
+    _, out, err = run(f"entropy {address} --format cf32 --socket pull --every 100 --samples 200")
+    assert_array_equal(table(io.StringIO(out))[:, 0], [99, 499])
+    assert "300 samples lost in 1 gap" in err
+
+
+def test_keygen_never_overwrites(run):
+    assert (run("keygen secret")[0], run("keygen secret")[0]) == (0, 1)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import resample_poly
 
 import renyiflow as rf
-from renyiflow.blocks import ArraySource, Collect, Entropy, Scaler
+from renyiflow.blocks import ArraySource, Collect, Entropy, FileSource, Scaler, Stack
 from tests.reference import KINDS, draw, in_pieces, true_entropy
 
 RECOVERY = round(10 / rf.ForgettingEntropy().forgetting)
@@ -69,6 +69,7 @@ FAULTS = {
     "long dropout": np.zeros(200_000),
     "stuck": np.full(20_000, 7.25),
     "ring-down": 0.9 ** np.arange(5000),
+    "slow ring-down": 0.99 ** np.arange(10_000),
     "silence and an outlier": np.r_[np.zeros(500), 1e30, np.zeros(500)],
 }
 
@@ -93,6 +94,37 @@ def test_follows_a_step_in_level(kind, ratio):
     assert (
         abs(rf.ForgettingEntropy().update(x)[:, -2000:].mean() - true_entropy(kind, ratio)) < 0.06
     )
+
+
+def test_recurring_outliers_do_not_keep_a_poisoned_start_alive():
+    x = draw("gaussian", 30_000)
+    x[1::200] = 1e30
+    assert abs(settled(x) - true_entropy("gaussian")) < 0.06
+
+
+def test_recovers_from_a_ring_down_through_all_of_float64():
+    x = np.r_[
+        draw("gaussian", 999), 0.99 ** np.arange(30_000), draw("gaussian", RECOVERY + 9000, 1)
+    ]
+    assert abs(rf.ForgettingEntropy().update(x)[-9000:].mean() - true_entropy("gaussian")) < 0.06
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        lambda: Scaler() | Entropy(rf.ExactEntropy()),
+        lambda: Stack(Scaler(), lambda x: x / 1.5) | Entropy(),
+    ],
+)
+def test_the_quantisers_step_gets_through(after):
+    (ArraySource(np.round(1.5 * draw("gaussian", 30_000))) | after() | (sink := Collect())).run()
+    assert_allclose(sink.samples[:, RECOVERY:].mean(axis=1), true_entropy("gaussian"), atol=0.2)
+
+
+def test_scaled_bursts_over_a_nearly_constant_floor_stay_in_range(recordings):
+    (FileSource(recordings / "pwm.complex16s") | Scaler() | Entropy() | (sink := Collect())).run()
+    assert sink.samples.min() > -7
+    assert np.median(sink.samples[:, :40_000]) < true_entropy("complex", 0.5**0.5) + 0.6
 
 
 def test_reads_zero_until_the_first_estimate():

@@ -1,9 +1,12 @@
+import dataclasses
+import functools
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import renyiflow as rf
 from renyiflow.blocks import (
     ArraySource,
     Callback,
@@ -18,7 +21,7 @@ from renyiflow.blocks import (
     Stack,
 )
 from renyiflow.errors import CheckpointError
-from renyiflow.flowgraphs import Block
+from renyiflow.flowgraphs import Block, Map, check_block
 from tests.reference import draw
 
 OUTPUTS = ["h.csv", "h.npy", "h.png", "h.sigmf-data", "h.sigmf-meta"]
@@ -78,6 +81,9 @@ def test_other_parameters_are_refused_and_nothing_is_touched(other, message):
 
 def test_another_input_or_a_shortened_output_is_refused():
     graph().run("state")
+    Path("h.csv").write_text("another run's rows\n" * 9999)
+    with pytest.raises(CheckpointError, match=r"h\.csv has been written over"):
+        graph().run("state")
     Path("h.csv").write_text("sample\n")
     with pytest.raises(CheckpointError, match=r"h\.csv is missing or shorter"):
         graph().run("state")
@@ -131,3 +137,45 @@ def test_state_that_cannot_be_saved_is_named_before_the_run():
         (NoiseSource() | Odd()).run("state")
     with pytest.raises(CheckpointError, match="step keeps its state in a frame"):
         (NoiseSource() | step).run("state")
+
+
+@dataclasses.dataclass
+class Gain:
+    factor: float
+
+    def __call__(self, samples):
+        return samples * self.factor
+
+
+@pytest.mark.parametrize(
+    "times", [Gain, lambda k: functools.partial(np.multiply, k), lambda k: lambda x: k * x]
+)
+def test_a_function_with_other_numbers_is_refused(times):
+    for _ in range(2):
+        (ArraySource([1]) | times(2)).run("state")
+    with pytest.raises(CheckpointError, match="Map's function"):
+        (ArraySource([1]) | times(50)).run("state")
+
+
+def test_estimators_behind_methods_and_in_lists_are_saved():
+    class Pair(Block):
+        def __init__(self):
+            self.estimators = [rf.ForgettingEntropy(), rf.ExactEntropy(1)]
+
+        def update(self, samples):
+            return np.vstack([each.update(samples) for each in self.estimators])
+
+    check_block(Pair)
+    check_block(lambda: Map(rf.ForgettingEntropy().update))
+
+
+def test_an_estimator_that_is_made_late_is_named():
+    class Late(Block):
+        estimator = None
+
+        def update(self, samples):
+            self.estimator = self.estimator or rf.ForgettingEntropy()
+            return self.estimator.update(samples)
+
+    with pytest.raises(AssertionError, match=r"Late\.estimator cannot be restored unless __init__"):
+        check_block(Late)

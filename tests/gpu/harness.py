@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-FENCE, POISON = 256, 0xFF  # bytes of 0xFF read as NaN, or as an index of −1
+FENCE, POISON = 2048, 0xFF  # bytes of 0xFF read as NaN, or as an index of −1
 
 ENTRY = """
 static Slab given;
@@ -65,6 +65,8 @@ class Event:
 
 
 class DeviceArray:
+    device = types.SimpleNamespace(id=0)
+
     def __init__(self, card, values):
         self.card, self.values = card, values
         self.data = types.SimpleNamespace(ptr=values.ctypes.data)

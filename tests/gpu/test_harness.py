@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import renyiflow as rf
+from renyiflow.blocks import ArraySource, Scaler, Stack
 from renyiflow.errors import DeviceError, ParameterError
 from renyiflow.gpu import feeding
 from tests.gpu.harness import DeviceArray, Stream
@@ -78,6 +79,19 @@ def test_few_long_channels_get_as_many_threads_as_many_short_ones(harness):
         card = harness()
         paper().update(card.asarray(np.zeros(shape, np.float32)))
         assert card.counts["sum_windows"] == 1 << 17
+
+
+def test_samples_on_another_card_are_refused(harness):
+    samples = harness().asarray(X)
+    samples.device = types.SimpleNamespace(id=1)
+    with pytest.raises(DeviceError, match="began on GPU 0"):
+        paper().update(samples)
+
+
+def test_a_fan_in_takes_branches_from_either_side(harness):
+    harness()
+    (chunk,) = ArraySource(X) | Stack(Scaler(device="cuda"), Scaler())
+    assert_allclose(chunk.samples[:2], chunk.samples[2:], atol=1e-5)
 
 
 def test_offsets_past_32_bits(harness):

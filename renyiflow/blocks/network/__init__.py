@@ -1,0 +1,1 @@
+"""Blocks that talk to radios, simulators and GNU Radio."""

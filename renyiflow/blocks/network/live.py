@@ -1,0 +1,121 @@
+"""What every source on a network does: wait aloud, give up when told to, and own up to losses."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from renyiflow.errors import FormatError, require_positive
+from renyiflow.flowgraphs import Chunk, Source, Tag
+from renyiflow.flowgraphs.chunk import Samples
+
+logger = logging.getLogger(__name__)
+
+POLL = 0.1  # seconds: the longest that any block waits before it looks up
+SPEAK_AFTER = 1.0  # seconds of silence
+
+
+@dataclasses.dataclass
+class Losses:
+    gaps: int = 0  # of known length
+    samples: int = 0  # lost in those
+    breaks: int = 0  # where an unknown number may be missing, as when a sender restarts
+    messages: int = 0  # skipped as malformed or oversized
+
+
+class Warnings:
+    """Says each kind of thing the 1st, 2nd, 4th, 8th... time, so that a flood stays readable."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def say(self, kind: str, text: str, once: bool = False) -> None:
+        count = self._counts[kind] = self._counts.get(kind, 0) + 1
+        if count == 1 or (count.bit_count() == 1 and not once):
+            logger.warning("%s%s", text, f" ({count:,} times so far)" * (count > 1))
+
+
+class LiveSource(Source):
+    """Subclasses write `receive`. A gap is tagged on the sample after it."""
+
+    incidental = (*Source.incidental, "idle_timeout", "address")
+    awaited = "samples"  # in words
+
+    def __init__(
+        self,
+        address: str,
+        rate: float | None,
+        frequency: float | None,
+        idle_timeout: float | None,
+        chunk_length: int | None,
+    ) -> None:
+        super().__init__(rate, chunk_length)
+        self.address, self.losses, self.warnings = address, Losses(), Warnings()
+        self._idle_timeout = idle_timeout and require_positive("idle_timeout", idle_timeout)
+        self._frequency = None if frequency is None else require_positive("frequency", frequency)
+        self._gaps: list[int | None] = []
+        self.has_begun = False
+
+    def receive(self) -> Iterator[Chunk]:
+        """Yield what has arrived, waiting POLL at most."""
+        raise NotImplementedError
+
+    def diagnosis(self) -> str:
+        """Why nothing usable has arrived."""
+        return f"no samples came from {self.address}"
+
+    def generate(self) -> Iterator[Chunk | None]:
+        heard, has_spoken, has_heard = time.monotonic(), False, False
+        while True:
+            for chunk in self.receive():
+                yield chunk
+                heard, has_spoken, has_heard = time.monotonic(), False, True
+            silence = time.monotonic() - heard
+            if self._idle_timeout and silence > self._idle_timeout:
+                if not has_heard:
+                    raise FormatError(self.diagnosis())
+                return
+            if silence > SPEAK_AFTER and not has_spoken:
+                logger.info("waiting for %s from %s", self.awaited, self.address)
+                has_spoken = True
+            yield None
+
+    def lose(self, count: int) -> None:
+        """Skip the index past samples that will never come."""
+        self.losses.gaps += 1
+        self.losses.samples += count
+        self.warnings.say(
+            "gap", f"{self.address}: lost {count:,} samples from index {self.position:,}"
+        )
+        self.position += count
+        self._gaps.append(count)
+
+    def break_off(self, reason: str) -> None:
+        """Mark a place where an unknown number of samples may be missing."""
+        if self.has_begun and None not in self._gaps:
+            self.losses.breaks += 1
+            self.warnings.say("break", f"{self.address}: {reason} at index {self.position:,}")
+            self._gaps.append(None)
+
+    def emit(self, samples: Samples, tags: Sequence[Tag] = ()) -> Chunk:
+        ours = [Tag(self.position, "gap", count) for count in self._gaps]
+        if self._frequency:
+            tags = [tag for tag in tags if tag.key != "frequency"]
+            ours += [] if self.has_begun else [Tag(self.position, "frequency", self._frequency)]
+        self._gaps, self.has_begun = [], True
+        return super().emit(samples, [*ours, *tags])
+
+    def state(self) -> dict[str, Any]:
+        names = "position", "rate", "has_begun", "_gaps"
+        return {name: getattr(self, name) for name in names} | {"losses": vars(self.losses)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, losses=Losses(**state["losses"]))
+        self.resumed()
+
+    def resumed(self) -> None:
+        self.break_off("resumed from a checkpoint")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.address})"

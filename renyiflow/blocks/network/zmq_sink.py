@@ -1,0 +1,64 @@
+"""A stream to a gr-zeromq source."""
+
+import os
+import struct
+
+import numpy as np
+
+from renyiflow.blocks.network.sending import MESSAGE_BYTES, Sender
+from renyiflow.flowgraphs import Chunk, Tag
+from renyiflow.formats import gr_stream
+from renyiflow.formats.datatypes import Datatype
+
+
+class ZmqSink(Sender):
+    """Sends to GNU Radio's SUB, PULL or REQ source, with channels as its vectors.
+
+    PUSH and REP wait for their receiver. PUB does not, and a slow subscriber loses samples,
+    unless `wait` is set.
+
+    Args:
+        address: tcp://HOST:PORT or ipc://PATH. With no host, it is loopback.
+        format: Of one sample. By default "cf32" or "f32".
+        socket: "pub", "push" or "rep".
+        key: Sent before each message of a publisher.
+        pass_tags: Send the header with offsets and tags. GNU Radio's source must be set alike.
+        wait: Have a publisher wait for a subscriber, and keep to its pace.
+        curve: A file from `renyiflow keygen`, which the receiver also has.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        format: str | None = None,
+        *,
+        socket: str = "pub",
+        bind: bool = True,
+        key: str | None = None,
+        pass_tags: bool = False,
+        wait: bool = False,
+        curve: str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__(address, socket, bind, key, wait, curve)
+        self._datatype = None if format is None else Datatype.named(format)
+        self._pass_tags = pass_tags
+        self._rate: float | None = None
+
+    def write(self, chunk: Chunk) -> None:
+        if chunk.rate and chunk.rate != self._rate and all(tag.key != "rate" for tag in chunk.tags):
+            chunk = chunk.with_samples(
+                chunk.samples, tags=(Tag(chunk.start, "rate", chunk.rate), *chunk.tags)
+            )
+        self._rate = chunk.rate
+        datatype = self._datatype or Datatype(np.dtype(np.float32), chunk.samples.dtype.kind == "c")
+        most, done = max(MESSAGE_BYTES // (datatype.size * chunk.channels), 1), 0
+        while done < chunk.length and (request := self.ready()) is not None:
+            wanted = struct.unpack("=I", request)[0] if len(request) == 4 else 0
+            part = chunk.part(done, done + min(wanted or most, most))
+            payload: bytes | memoryview = datatype.encode(part.on_host())
+            if self._pass_tags:
+                payload = b"".join([gr_stream.header(part.start, part.tags), payload])
+            if not self.post(payload, part.length):
+                break
+            done += part.length
+        self.unsent += chunk.length - done

@@ -1,0 +1,95 @@
+"""The options for inputs and outputs, which every command shares."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+
+def _option(metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False, **settings)
+
+
+@dataclasses.dataclass
+class Streams:
+    """A command with a parameter of this type gets each field as an option; see `with_streams`."""
+
+    format: Annotated[
+        str | None, _option("NAME", "Of raw samples: cu8, cs8, cs16, cf32, f32...")
+    ] = None
+    rate: Annotated[float | None, _option("HZ", "The sample rate.")] = None
+    frequency: Annotated[float | None, _option("HZ", "The centre frequency.")] = None
+    interleaved: Annotated[int | None, _option("N", "Raw samples hold N interleaved channels.")] = (
+        None
+    )
+    iq: Annotated[
+        bool | None, _option(None, "Whether a WAV file's channels are I and Q.", "--iq/--real")
+    ] = None
+    samples: Annotated[int | None, _option("N", "Stop after N samples.", min=1)] = None
+    idle_timeout: Annotated[
+        float | None, _option("S", "Stop after S seconds of silence on a socket.")
+    ] = None
+    socket: Annotated[
+        list[str] | None,
+        _option(
+            "KIND", "sub, pull or req for input; pub, push or rep for output.  [default: sub, pub]"
+        ),
+    ] = None
+    bind: Annotated[
+        bool, _option(None, "Bind the input socket, instead of connecting.", "--bind")
+    ] = False
+    key: Annotated[str | None, _option("TEXT", "The publisher's key to read.")] = None
+    from_zero: Annotated[
+        bool,
+        _option(
+            None, "Count from the first sample received, not the sender's first.", "--from-zero"
+        ),
+    ] = False
+    relay: Annotated[
+        str | None, _option("ADDRESS", "Relay an srsRAN link, binding here for its receiver.")
+    ] = None
+    gain: Annotated[float | None, _option("DB", "An rtl_tcp dongle's gain.")] = None
+    out_format: Annotated[
+        str | None, _option("NAME", "Of raw samples that are written or sent.")
+    ] = None
+    out_connect: Annotated[
+        bool, _option(None, "Connect the output socket, instead of binding.", "--out-connect")
+    ] = False
+    out_key: Annotated[str | None, _option("TEXT", "A key to publish under.")] = None
+    pass_tags: Annotated[
+        bool, _option(None, "Send GNU Radio's header of offsets and tags.", "--pass-tags")
+    ] = False
+    messages: Annotated[
+        str | None, _option("dict|pdu", "Send PMTs, for GNU Radio's message blocks.")
+    ] = None
+    wait: Annotated[
+        bool | None,
+        _option(
+            None, "Publish at a subscriber's pace.  [default: unless live]", "--wait/--no-wait"
+        ),
+    ] = None
+    curve: Annotated[
+        Path | None, _option("FILE", "Encrypt sockets with a key from `renyiflow keygen`.")
+    ] = None
+
+
+def with_streams(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Streams` in place of the command's `streams` parameter."""
+    shared = inspect.signature(Streams).parameters
+    own = [
+        each for each in inspect.signature(command).parameters.values() if each.name != "streams"
+    ]
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def flat(**arguments: Any) -> None:
+        streams = Streams(**{name: arguments.pop(name) for name in shared})
+        command(streams=streams, **arguments)
+
+    parameters = [*own, *shared.values()]
+    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flat

@@ -1,0 +1,50 @@
+"""Runs a command's flowgraph, showing how it goes and how it ended."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import typer
+
+from renyiflow.blocks import Head, Stack
+from renyiflow.blocks.output_file import STANDARD_OUTPUT
+from renyiflow.cli.messages import SIGNALLED, say
+from renyiflow.cli.progress import ProgressReport
+from renyiflow.cli.streams import report_losses
+from renyiflow.flowgraphs import Block, Chunk, Flowgraph, Sink, Source
+
+
+class _Tally(Sink):
+    def __init__(self) -> None:
+        self.count = 0
+
+    def write(self, chunk: Chunk) -> None:
+        self.count += chunk.length
+
+
+def run(
+    sources: Sequence[Source],
+    limit: int | None,
+    rest: Sequence[Block],
+    *,
+    introduce: Callable[[Source], str],
+    summarise: Callable[[int], None],
+    checkpoint: Path | None = None,
+) -> None:
+    """Several sources are stacked as channels. `summarise` is given the count of samples."""
+    tally, head = _Tally(), [Head(limit)] if limit else []
+    graph = Flowgraph(Stack(*sources) if sources[1:] else sources[0], *head, tally, *rest)
+    total = min(filter(None, (limit, *(source.length for source in sources))), default=None)
+    is_printing = any(STANDARD_OUTPUT in block.writes() for block in rest)
+
+    def started() -> None:
+        for source in sources:
+            say(introduce(source))
+
+    with ProgressReport(total, may_draw=not (is_printing and os.isatty(STANDARD_OUTPUT))) as report:
+        outcome = graph.run(checkpoint, started=started, progress=lambda: report.show(tally.count))
+    summarise(tally.count)
+    report_losses(graph)
+    if outcome.signal:
+        say(f"stopped by {outcome.signal.name}; the output is whole up to there")
+        raise typer.Exit(SIGNALLED + outcome.signal)

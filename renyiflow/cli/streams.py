@@ -1,0 +1,135 @@
+"""The sources and sinks that names and options stand for."""
+
+from pathlib import Path
+from typing import Any
+
+from renyiflow import blocks
+from renyiflow.blocks.network.live import LiveSource
+from renyiflow.cli.messages import counted, say
+from renyiflow.cli.options import Streams
+from renyiflow.errors import ParameterError
+from renyiflow.flowgraphs import Block, Source
+from renyiflow.flowgraphs.block import walk
+from renyiflow.formats import sigmf
+from renyiflow.formats.datatypes import COMMON_NAMES
+from renyiflow.formats.opening import RAW_SUFFIXES
+
+_SINKS = {
+    ".csv": blocks.CsvSink,
+    ".npy": blocks.NpySink,
+    **dict.fromkeys(sigmf.SUFFIXES, blocks.SigMFSink),
+}
+_INPUT_SOCKETS, _OUTPUT_SOCKETS = ("sub", "pull", "req"), ("pub", "push", "rep")
+
+
+def is_address(name: str) -> bool:
+    return "://" in name
+
+
+def _socket(options: Streams, kinds: tuple[str, ...]) -> str:
+    for kind in options.socket or ():
+        if kind not in _INPUT_SOCKETS + _OUTPUT_SOCKETS:
+            raise ParameterError(f"--socket is sub, pull, req, pub, push or rep, not {kind!r}")
+    return next((kind for kind in options.socket or () if kind in kinds), kinds[0])
+
+
+def check_sockets(options: Streams, inputs: list[str], output: str | None) -> None:
+    """A socket kind that nothing would use is most likely meant for the other end."""
+    for kind in options.socket or ():
+        if kind in _OUTPUT_SOCKETS and not is_address(output or ""):
+            raise ParameterError(
+                f"--socket {kind} is for an output address; an input is sub, pull or req"
+            )
+        if kind in _INPUT_SOCKETS and not any(map(is_address, inputs)):
+            raise ParameterError(
+                f"--socket {kind} is for an input address; an output is pub, push or rep"
+            )
+
+
+def source_for(name: str, options: Streams) -> Source:
+    tuning: dict[str, Any] = {"rate": options.rate, "frequency": options.frequency}
+    if not is_address(name):
+        return blocks.FileSource(
+            name, options.format, channels=options.interleaved, iq=options.iq, **tuning
+        )
+    tuning["idle_timeout"] = options.idle_timeout
+    if name.startswith("rtl_tcp://"):
+        return blocks.RtlTcpSource(name, gain=options.gain, **tuning)
+    if options.relay:
+        return blocks.SrsranRelay(name, options.relay, **tuning)
+    if not options.format:
+        raise ParameterError(f"{name} does not say what it carries: give --format ({COMMON_NAMES})")
+    return blocks.ZmqSource(
+        name,
+        options.format,
+        socket=_socket(options, _INPUT_SOCKETS),
+        bind=options.bind,
+        channels=1 if options.interleaved is None else options.interleaved,
+        key=options.key,
+        from_zero=options.from_zero,
+        curve=options.curve,
+        **tuning,
+    )
+
+
+def sink_for(name: str, options: Streams, is_live: bool) -> Block:
+    if is_address(name):
+        return _sender_for(name, options, not is_live if options.wait is None else options.wait)
+    suffix = Path(name).suffix.lower()
+    if suffix in _SINKS:
+        return _SINKS[suffix](name)
+    if options.out_format or suffix in RAW_SUFFIXES:
+        return blocks.RawSink(name, options.out_format)
+    if name == "-" or Path(name).is_char_device():
+        return blocks.CsvSink(name)
+    raise ParameterError(
+        f"cannot write {name}: its name must end in .csv, .npy, {sigmf.META} or a raw format"
+    )
+
+
+def _sender_for(name: str, options: Streams, wait: bool) -> Block:
+    link: dict[str, Any] = {
+        "socket": _socket(options, _OUTPUT_SOCKETS),
+        "bind": not options.out_connect,
+        "wait": wait,
+        "curve": options.curve,
+    }
+    if options.messages is None:
+        return blocks.ZmqSink(
+            name, options.out_format, key=options.out_key, pass_tags=options.pass_tags, **link
+        )
+    if options.messages not in ("dict", "pdu"):
+        raise ParameterError(f"--messages is dict or pdu, not {options.messages!r}")
+    return blocks.ZmqMessageSink(name, pdu=options.messages == "pdu", **link)
+
+
+def describe(source: Source) -> str:
+    if isinstance(source, blocks.FileSource):
+        name, kind, channels = (
+            source.recording.name,
+            source.recording.format,
+            source.recording.channels,
+        )
+    else:
+        assert isinstance(source, blocks.ZmqSource | blocks.RtlTcpSource | blocks.SrsranRelay)
+        name, kind, channels = source.address, source.datatype.description, source.channels
+    unknown = "rate unknown" + " until it is tagged" * isinstance(source, blocks.ZmqSource)
+    facts = [
+        kind,
+        counted(channels, "channel"),
+        f"{source.rate:,.10g} samples/s" if source.rate else unknown,
+    ]
+    if source.position:
+        facts.append(f"resuming at sample {source.position:,}")
+    return f"{name}: {', '.join(facts)}"
+
+
+def report_losses(graph: Block) -> None:
+    for source in walk(graph):
+        if isinstance(source, LiveSource) and any(vars(losses := source.losses).values()):
+            say(
+                f"warning: {source.address}: {counted(losses.samples, 'sample')} lost in "
+                f"{counted(losses.gaps, 'gap')}; "
+                f"{counted(losses.breaks, 'break')} of unknown length; "
+                f"{counted(losses.messages, 'message')} skipped"
+            )

@@ -1,0 +1,1 @@
+"""renyiflow's blocks inside GNU Radio, and their definitions for its Companion."""

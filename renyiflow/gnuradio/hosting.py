@@ -1,0 +1,48 @@
+"""Runs our blocks under GNU Radio's scheduler. Its vectors are our channels."""
+
+from typing import Any
+
+import numpy as np
+from gnuradio import gr
+
+from renyiflow.blocks import Entropy, Scaler
+from renyiflow.flowgraphs import Block, Chunk
+
+
+class Hosted(gr.decim_block):  # type: ignore[misc]
+    """Any block that gives one sample for every `every` that it takes. GNU Radio moves the tags."""
+
+    def __init__(
+        self, block: Block, given: type, made: type, channels: int = 1, every: int = 1
+    ) -> None:
+        signatures = ([dtype if channels == 1 else (dtype, channels)] for dtype in (given, made))
+        gr.decim_block.__init__(self, f"renyiflow {block}", *signatures, every)
+        self._block, self._every, self._position = block, every, 0
+
+    def work(self, inputs: list[Any], outputs: list[Any]) -> int:
+        count = len(outputs[0])
+        # The buffers are only lent, and a block may keep what it is given.
+        samples = inputs[0][: count * self._every].reshape(count * self._every, -1).T.copy()
+        (result,) = self._block.work(Chunk(samples, start=self._position))
+        outputs[0][:] = result.on_host().T.reshape(outputs[0].shape)
+        self._position += samples.shape[1]
+        return count
+
+
+def scaler(iq: bool = True, channels: int = 1, **settings: Any) -> Hosted:
+    """`Scaler`, on complex or float samples."""
+    dtype = np.complex64 if iq else np.float32
+    return Hosted(Scaler(**settings), dtype, dtype, channels)
+
+
+def entropy(
+    iq: bool = True, channels: int = 1, every: int = 1, scale: bool = False, **settings: Any
+) -> Hosted:
+    """`Entropy`, giving floats. `scale` puts a `Scaler` inside, to pass on the quantiser's step."""
+    block: Block = Entropy(every=every, **settings)
+    if scale:
+        block = (
+            Scaler(**{name: settings[name] for name in settings.keys() & {"forgetting", "device"}})
+            | block
+        )
+    return Hosted(block, np.complex64 if iq else np.float32, np.float32, channels, every)

@@ -1,0 +1,91 @@
+"""GNU Radio flowgraphs, for a Python that has it to run: `peer.py NAME ARGUMENTS-AS-JSON`."""
+
+import json
+import os
+import sys
+import time
+
+import numpy as np
+import pmt
+from gnuradio import blocks, gr, zeromq
+
+ITEM, CHANNELS, LENGTH = gr.sizeof_gr_complex, 2, 20_000
+
+
+def send(address, socket, pass_tags, key):
+    """Plays a ramp round and round, until standard input closes."""
+    moment = pmt.make_tuple(pmt.from_uint64(1_700_000_000), pmt.from_double(0.25))
+    facts = {
+        "rx_time": moment,
+        "rx_freq": pmt.from_double(433.92e6),
+        "rx_rate": pmt.from_double(25e4),
+    }
+    tags = [
+        gr.tag_utils.python_to_tag((7, pmt.intern(name), value, pmt.PMT_F))
+        for name, value in facts.items()
+    ]
+    ramp = blocks.vector_source_c(
+        (np.arange(LENGTH * CHANNELS) * (1 - 1j)).tolist(), True, CHANNELS, tags
+    )
+    sink = getattr(zeromq, f"{socket}_sink")(
+        ITEM, CHANNELS, address, 100, pass_tags, -1, *[key] * bool(key)
+    )
+    graph = gr.top_block()
+    graph.connect(ramp, blocks.throttle(ITEM * CHANNELS, 5e5), sink)
+    graph.start()
+    sys.stdin.read()
+
+
+def receive(address, socket, pass_tags, key):
+    source = getattr(zeromq, f"{socket}_source")(
+        ITEM, CHANNELS, address, 100, pass_tags, -1, *[key] * bool(key)
+    )
+    graph, sink = gr.top_block(), blocks.vector_sink_c(CHANNELS)
+    graph.connect(source, sink)
+    graph.start()
+    while sink.nitems_read(0) < LENGTH:  # its sources never end by themselves
+        time.sleep(0.01)
+    np.save("received.npy", np.reshape(sink.data(), (-1, CHANNELS)).T)
+    print(json.dumps([[tag.offset, str(tag.key), pmt.to_python(tag.value)] for tag in sink.tags()]))
+
+
+def receive_message(address):
+    graph, store = gr.top_block(), blocks.message_debug()
+    graph.msg_connect(zeromq.pull_msg_source(address, 100, False), "out", store, "store")
+    graph.start()
+    while not store.num_messages():
+        time.sleep(0.01)
+    message = store.get_message(0)
+    print(json.dumps([pmt.is_pdu(message), pmt.to_python(message)], default=np.ndarray.tolist))
+
+
+def send_pdus(address):
+    pdu = pmt.cons(pmt.to_pmt({"freq": 1e8}), pmt.init_f32vector(2, [1.5, -2]))
+    graph = gr.top_block()
+    graph.msg_connect(
+        blocks.message_strobe(pdu, 20), "strobe", zeromq.push_msg_sink(address, 100, True), "in"
+    )
+    graph.start()
+    sys.stdin.read()
+
+
+def host(every, scale):
+    """Our blocks, on the (channels, time) samples in given.npy."""
+    from renyiflow.gnuradio import hosting
+
+    x = np.load("given.npy")
+    iq, channels = np.iscomplexobj(x), len(x)
+    source = (blocks.vector_source_c if iq else blocks.vector_source_f)(
+        x.T.ravel().tolist(), False, channels
+    )
+    ours, sink = hosting.entropy(iq, channels, every, scale), blocks.vector_sink_f(channels)
+    graph = gr.top_block()
+    graph.connect(source, ours, sink)
+    graph.run()
+    np.save("received.npy", np.reshape(sink.data(), (-1, channels)).T)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*json.loads(sys.argv[2]))
+    sys.stdout.flush()
+    os._exit(0)  # a running flowgraph would keep the process alive

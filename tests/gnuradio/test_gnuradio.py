@@ -1,0 +1,134 @@
+"""Against the real GNU Radio."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from renyiflow import blocks as b
+from renyiflow.flowgraphs import Tag
+from tests.blocks.network.test_zmq import PATIENCE, collect
+from tests.conftest import missing
+from tests.reference import draw, true_entropy
+
+ROOT = Path(__file__).parents[2]
+PYTHON = ROOT / ".venv-gnuradio/bin/python"
+LINKS = pytest.mark.parametrize(
+    ("sends", "receives", "key"),
+    [("pub", "sub", None), ("pub", "sub", "ch1"), ("push", "pull", None), ("rep", "req", None)],
+)
+
+
+@pytest.fixture(autouse=True)
+def gnuradio(folder):
+    if not PYTHON.exists():
+        missing("GNU Radio: install it (Debian's gnuradio and python3-venv), and run `make test`")
+
+
+@contextlib.contextmanager
+def peer(name, *arguments):
+    command = [PYTHON, Path(__file__).with_name("peer.py"), name, json.dumps(arguments)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def ending_of(process):
+    output = process.communicate(timeout=90)[0]
+    assert process.returncode == 0
+    return json.loads(output.splitlines()[-1]) if output else None
+
+
+def send_to(process, graph):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(graph.run)
+        try:
+            return ending_of(process)
+        finally:
+            graph.stop()
+
+
+@LINKS
+@pytest.mark.parametrize("pass_tags", [False, True])
+def test_from_gnu_radio(address, sends, receives, key, pass_tags):
+    with peer("send", address, sends, pass_tags, key):
+        source = b.ZmqSource(address, socket=receives, channels=2, key=key, idle_timeout=PATIENCE)
+        received = collect(source, 50_000)
+    values = received.samples.T.ravel()
+    first = 2 * received.indices[0] if pass_tags else values[0].real
+    assert_array_equal(values, (first + np.arange(100_000)) % 40_000 * (1 - 1j))
+    facts = {"time": 1_700_000_000.25, "frequency": 433.92e6, "rate": 25e4} if pass_tags else {}
+    assert {tag.key: tag.value for tag in received.tags} == facts
+    assert all(tag.index % 20_000 == 7 for tag in received.tags)
+
+
+@LINKS
+@pytest.mark.parametrize("pass_tags", [False, True])
+def test_to_gnu_radio(address, sends, receives, key, pass_tags):
+    x = draw("complex", (2, 20_000)).astype("c8")
+    source = b.ArraySource(
+        x, 48e3, tags=[Tag(9, "frequency", 1e8), Tag(15_000, "time", 12.5)], chunk_length=7000
+    )
+    sink = b.ZmqSink(address, socket=sends, key=key, pass_tags=pass_tags, wait=True)
+    with peer("receive", address, receives, pass_tags, key) as process:
+        tags = send_to(process, source | sink)
+    assert_array_equal(np.load("received.npy"), x)
+    assert (
+        tags
+        == [[0, "rx_rate", 48e3], [9, "rx_freq", 1e8], [15_000, "rx_time", [12, 0.5]]] * pass_tags
+    )
+
+
+@pytest.mark.parametrize(
+    ("pdu", "expected"),
+    [
+        (False, {"sample": 0, "signal": 1.5}),
+        (True, [{"sample": 0, "channels": 1, "decimation": 1}, [1.5, 2]]),
+    ],
+)
+def test_readings_reach_its_message_blocks(address, pdu, expected):
+    with peer("receive_message", address) as process:
+        graph = b.ArraySource([1.5, 2]) | b.ZmqMessageSink(address, socket="push", pdu=pdu)
+        assert send_to(process, graph) == [pdu, expected]
+
+
+def test_its_pdus_reach_us(address):
+    with peer("send_pdus", address):
+        received = collect(b.ZmqMessageSource(address, socket="pull", idle_timeout=PATIENCE), 4)
+    assert_array_equal(received.samples[0], [1.5, -2, 1.5, -2])
+    assert received.tags[1] == Tag(2, "pdu", {"freq": 1e8})
+
+
+@pytest.mark.parametrize(
+    ("kind", "channels", "every", "scale"), [("gaussian", 1, 1, False), ("complex", 3, 50, True)]
+)
+def test_hosted_blocks_give_what_ours_do(kind, channels, every, scale):
+    x = np.round(2 * draw(kind, (channels, 30_000))).astype("c8" if kind == "complex" else "f4")
+    np.save("given.npy", x)
+    with peer("host", every, scale) as process:
+        ending_of(process)
+    source = b.ArraySource(x) | b.Scaler() if scale else b.ArraySource(x)
+    assert_allclose(
+        np.load("received.npy"), collect(source | b.Entropy(every=every), 10**6).samples, atol=1e-5
+    )
+
+
+def test_the_example_builds_and_runs(folder):
+    home = os.environ | {"HOME": str(folder)}
+    subprocess.run([sys.executable, "-m", "renyiflow", "install-grc"], env=home, check=True)
+    subprocess.run(
+        ["grcc", "-o", ".", ROOT / "examples/entropy_of_noise.grc"], env=home, check=True
+    )
+    subprocess.run([PYTHON, "entropy_of_noise.py"], check=True, timeout=120)
+    entropies = np.fromfile("entropy.f32", "f4")
+    assert len(entropies) == 2000
+    assert abs(entropies[50:].mean() - true_entropy("complex", 0.5**0.5)) < 0.06
