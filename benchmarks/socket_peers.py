@@ -1,4 +1,4 @@
-"""The other process in benchmarks/sockets.py: `socket_peers.py NAME ADDRESS`, until it is killed."""
+"""The other process in sockets.py: `socket_peers.py NAME ADDRESS`, until it is killed."""
 
 import sys
 import time

@@ -17,7 +17,7 @@ from zmq.utils.monitor import recv_monitor_message
 from renyiflow.errors import FormatError, ParameterError
 
 MAX_MESSAGE_BYTES = 32 << 20
-MAX_RECEIVED = 32  # messages queued, and so 1 GiB at the very most
+MAX_RECEIVED = 128  # messages queued. Fewer would starve a source of GNU Radio's small ones
 _RETRY_WITHIN = 0.5  # seconds, in which libzmq announces that it will connect again
 _OPENED = zmq.EVENT_ACCEPTED | zmq.EVENT_CONNECTED
 _WATCHED = (
