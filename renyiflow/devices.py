@@ -26,6 +26,13 @@ def as_cupy(array: Any) -> Any:
     return load_cupy().from_dlpack(array)
 
 
+def to_gpu(array: Any) -> Any:
+    from renyiflow.gpu.card import explaining_memory, load_cupy
+
+    with explaining_memory():
+        return load_cupy().asarray(array)
+
+
 def to_host(array: Any) -> Any:
     return as_cupy(array).get() if is_on_gpu(array) else array
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from renyiflow.devices import Device, require_device, to_gpu, to_host
 from renyiflow.errors import CheckpointError, require_count, require_positive
 from renyiflow.estimators.samples import MAX_CHANNELS
 from renyiflow.flowgraphs import Chunk, Source, Tag
 from renyiflow.flowgraphs.chunk import tags_within
 from renyiflow.formats.opening import open_recording
+from renyiflow.formats.raw import RawRecording
 from renyiflow.formats.recording import Reading
 
 _FINGERPRINT_SAMPLES = 4096
@@ -25,6 +27,7 @@ class FileSource(Source):
         rate, frequency: In Hz. They override the file's own.
         channels: How many are interleaved in raw samples.
         iq: Whether a WAV file's channels are pairs of I and Q. By default, two channels are.
+        device: With "cuda", raw samples cross to the GPU as they are stored, and are decoded there.
     """
 
     def __init__(
@@ -36,6 +39,7 @@ class FileSource(Source):
         frequency: float | None = None,
         channels: int | None = None,
         iq: bool | None = None,
+        device: Device = "cpu",
         chunk_length: int | None = None,
     ) -> None:
         self.recording = open_recording(
@@ -44,6 +48,8 @@ class FileSource(Source):
         super().__init__(self.recording.rate if rate is None else rate, chunk_length)
         require_count(f"the channels of {path}", self.recording.channels, most=MAX_CHANNELS)
         self.length = self.recording.length
+        if require_device(device) == "cuda" and isinstance(self.recording, RawRecording):
+            self.recording.carry = to_gpu
         self._tags = [Tag(*tag) for tag in self.recording.tags]
         if frequency is not None:
             tuning = Tag(0, "frequency", require_positive("frequency", frequency))
@@ -91,7 +97,7 @@ class FileSource(Source):
             with contextlib.closing(self.recording.read(start, count)) as reading:
                 samples = next(reading)
                 assert samples is not None
-                checksum = zlib.crc32(samples.tobytes(), checksum)
+                checksum = zlib.crc32(to_host(samples).tobytes(), checksum)
         return checksum
 
     def __repr__(self) -> str:

@@ -68,4 +68,4 @@ def entropy(
         stages = tracking.estimating(
             scale, exact, every, forgetting=forgetting, window=window, sigma=sigma, device=device
         )
-        tracking.track(inputs, output, plot, streams, stages, checkpoint)
+        tracking.track(inputs, output, plot, streams, stages, checkpoint, device or "cpu")

@@ -46,11 +46,16 @@ def check_sockets(options: Streams, inputs: list[str], output: str | None) -> No
             )
 
 
-def source_for(name: str, options: Streams) -> Source:
+def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:
     tuning: dict[str, Any] = {"rate": options.rate, "frequency": options.frequency}
     if not is_address(name):
         return blocks.FileSource(
-            name, options.format, channels=options.interleaved, iq=options.iq, **tuning
+            name,
+            options.format,
+            channels=options.interleaved,
+            iq=options.iq,
+            device=device,
+            **tuning,
         )
     tuning["idle_timeout"] = options.idle_timeout
     if name.startswith("rtl_tcp://"):

@@ -62,6 +62,7 @@ def track(
     options: Streams,
     stages: tuple[list[Block], Entropy],
     checkpoint: Path | None,
+    device: str,
 ) -> None:
     (before, entropy), readings = stages, _Range()
     streams.check_sockets(options, inputs, output)
@@ -79,7 +80,7 @@ def track(
             say(f"warning: skipped {counted(skipped, 'invalid sample')} (NaN or infinite)")
 
     running.run(
-        [streams.source_for(name, options) for name in inputs],
+        [streams.source_for(name, options, device) for name in inputs],
         options.samples,
         [*before, entropy, readings, *sinks],
         introduce=streams.describe,

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import ArrayLike
 from renyiflow import rules
 from renyiflow.devices import to_host
 from renyiflow.errors import ParameterError
+from renyiflow.estimators import simd
 from renyiflow.estimators.compiler import inlined, kernel
+from renyiflow.estimators.gaussian import negative_log
 from renyiflow.estimators.grid import pages
 from renyiflow.estimators.grid.layout import Layout, for_fixed_kernel
 from renyiflow.estimators.grid.stencils import BATCH
@@ -25,6 +28,7 @@ from renyiflow.estimators.samples import (
     check_same_stream,
     describe,
 )
+from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.width import require_sigma
 from renyiflow.rules import peak
 from renyiflow.threads import TILE_SAMPLES, run_by_channel
@@ -177,20 +181,15 @@ class _Channel:
             if done == len(out):
                 break
             self.grid.make_room()
-        np.log(out, out=out)
+        _to_entropies(out)
 
     @property
     def _height(self) -> float:
         return peak(self.sigma**2, self.axes) if self.sigma else 0.0
 
     def reading(self, self_terms: bool) -> float:
-        return float(
-            np.log(
-                _inverse_potential(
-                    self.totals[_COUNT], self.totals[_PAIRS], self._height, self_terms
-                )
-            )
-        )
+        count, pairs, _ = self.totals
+        return 0.0 - math.log(_potential(count, pairs, self._height, self_terms))
 
     def absorb(self, other: Self) -> None:
         self.grid.absorb(other.grid)
@@ -215,15 +214,20 @@ class _Channel:
 
 
 @inlined
-def _inverse_potential(count: float, pairs: float, height: float, self_terms: bool) -> float:
-    """1/V, or 1 while there is no estimate."""
+def _potential(count: float, pairs: float, height: float, self_terms: bool) -> float:
+    """V, or 1 while there is no estimate."""
     if not (height and count and (self_terms or pairs >= _LEAST_PAIRS)):
         return 1.0
-    return float(
-        count**2 / ((pairs + count) * height)
-        if self_terms
-        else count * (count - 1) / (pairs * height)
-    )
+    return height * ((pairs + count) / count**2 if self_terms else pairs / (count * (count - 1)))
+
+
+@kernel
+def _to_entropies(potentials: Array) -> None:
+    whole = len(potentials) - len(potentials) % LANES
+    for first in range(0, whole, LANES):
+        simd.store(potentials, first, negative_log(simd.load(potentials, first)))
+    for index in range(whole, len(potentials)):
+        potentials[index] = 0.0 - math.log(potentials[index])
 
 
 @kernel
@@ -237,11 +241,11 @@ def _recur(
     out: Array,
     layout: Layout,
 ) -> int:
-    """Eq. 5, giving 1/V after each point. Returns how far it got before the grid was full."""
+    """Eq. 5, giving V after each point. Returns how far it got before the grid was full."""
     batch, variance = tables.batches[0], 2 * layout.spread
     for first in range(start, len(out), BATCH):
         planned = pages.plan(tables, batch, points, first, len(out), layout)
-        xs, ys, inverses = points[0, first:], points[-1, first:], out[first:]
+        xs, ys, potentials = points[0, first:], points[-1, first:], out[first:]
         count, pairs = totals[_COUNT], totals[_PAIRS]
         for index in range(planned):
             if batch["at"][index] >= 0 or rules.is_valid(xs[index], ys[index]):
@@ -252,5 +256,5 @@ def _recur(
                 totals[_PAIRS] = pairs = pairs + 2 * near
             else:
                 totals[_SKIPPED] += 1
-            inverses[index] = _inverse_potential(count, pairs, height, self_terms)
+            potentials[index] = _potential(count, pairs, height, self_terms)
     return len(out)

@@ -97,12 +97,8 @@ def tags_within(tags: Sequence[Tag], start: int, stop: int) -> tuple[Tag, ...]:
 
 
 def join(chunks: Sequence[Chunk]) -> Chunk:
-    """Consecutive chunks as one."""
-    if len(chunks) == 1:
-        return chunks[0]
-    steps = [chunk.step for chunk in chunks if chunk.step is not None]
+    """Consecutive chunks as one, on the host."""
+    samples = np.concatenate([chunk.on_host() for chunk in chunks], axis=1)
     return chunks[0].with_samples(
-        np.concatenate([chunk.samples for chunk in chunks], axis=1),
-        tags=tuple(tag for chunk in chunks for tag in chunk.tags),
-        step=np.concatenate(steps, axis=1) if len(steps) == len(chunks) else None,
+        samples, tags=tuple(tag for chunk in chunks for tag in chunk.tags)
     )

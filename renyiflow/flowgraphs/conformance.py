@@ -40,7 +40,7 @@ class _Record(Sink):
         self.chunks: list[Chunk] = []
 
     def write(self, chunk: Chunk) -> None:
-        self.chunks.append(chunk.with_samples(chunk.on_host()))
+        self.chunks.append(chunk)
 
 
 def check_block(

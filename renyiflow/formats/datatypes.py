@@ -43,15 +43,17 @@ class Datatype:
         return self.part.itemsize * (2 if self.is_complex else 1)
 
     def decode(self, data: NDArray[np.uint8], channels: int) -> NDArray[Any]:
-        """Interleaved bytes as (channels, time) floats, with integers scaled to ±1 as in SigMF."""
+        """Interleaved bytes as (channels, time) floats, with integers scaled to ±1 as in SigMF.
+
+        The bytes may be on a GPU.
+        """
         values: NDArray[Any] = data.view(self.part)
         real = np.result_type(self.part, np.float32)
-        if self.part.kind == "f":
-            values = values.astype(real, copy=False)
-        else:
-            values = np.multiply(values, 2.0 ** (1 - 8 * self.part.itemsize), dtype=real)
-            if self.part.kind == "u":
-                values -= 1
+        values = values.astype(real, copy=False)
+        if self.part.kind != "f":
+            values *= 2.0 ** (1 - 8 * self.part.itemsize)
+        if self.part.kind == "u":
+            values -= 1
         if self.is_complex:
             values = values.view(np.result_type(real, np.complex64))
         return values.reshape(-1, channels).T

@@ -5,6 +5,7 @@ import io
 import logging
 import select
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ class RawRecording(Recording):
     datatype: Datatype
     offset: int = 0
     size: int | None = None  # of the samples, in bytes
+    carry: Callable[[Any], Any] = np.asarray  # takes the bytes to where they are decoded
 
     @classmethod
     def at(
@@ -56,13 +58,18 @@ class RawRecording(Recording):
                     data = np.fromfile(file, np.uint8, wanted)
                     if len(data) < wanted:
                         raise FormatError(f"{self.name} was cut short while it was being read")
-                    yield self.datatype.decode(data, self.channels)
+                    yield self._decode(data)
                 left_over = self.size % frame
         if left_over:
             logger.warning(
                 "%s ends in a partial sample (%d of %d bytes), which is left out",
                 *(self.name, left_over, frame),
             )
+
+    def _decode(self, data: Any) -> Any:
+        return self.datatype.decode(
+            self.carry(data) if self.datatype.part.isnative else data, self.channels
+        )
 
     def _read_pipe(self, file: io.FileIO, frame: int, count: int) -> Any:
         """Yield what arrives, a little late at most. Returns the bytes left over at the end."""
@@ -77,7 +84,7 @@ class RawRecording(Recording):
             data = buffer[:whole].copy()
             buffer[:filled] = buffer[whole : whole + filled]
             is_empty = is_empty and not whole
-            yield self.datatype.decode(data, self.channels) if whole else None
+            yield self._decode(data) if whole else None
         if is_empty:
             raise FormatError(f"{self.name} is empty")
         return filled

@@ -88,10 +88,22 @@ class DeviceArray:
     def view(self, *dtype):
         return DeviceArray(self.card, self.values.view(*dtype))
 
-    def reshape(self, shape):
-        return DeviceArray(self.card, self.values.reshape(shape))
+    def reshape(self, *shape):
+        return DeviceArray(self.card, self.values.reshape(*shape))
 
-    def astype(self, dtype):
+    @property
+    def T(self):
+        return DeviceArray(self.card, self.values.T)
+
+    def __imul__(self, factor):
+        self.card.stream.queue.append(lambda: self.values.__imul__(factor))
+        return self
+
+    def __isub__(self, term):
+        self.card.stream.queue.append(lambda: self.values.__isub__(term))
+        return self
+
+    def astype(self, dtype, copy=True):
         result = self.card.empty(self.shape, dtype)
         self.card.stream.queue.append(lambda: np.copyto(result.values, self.values))
         return result
@@ -151,6 +163,7 @@ class Card(types.ModuleType):
             return array if dtype in (None, array.dtype) else array.astype(dtype)
         result = self.empty(array.shape, dtype or array.dtype)
         result.values[...] = array
+        self.counts["bytes placed"] += result.nbytes
         return result
 
     def from_dlpack(self, array):

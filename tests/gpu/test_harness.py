@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import renyiflow as rf
-from renyiflow.blocks import ArraySource, Scaler, Stack
+from renyiflow.blocks import ArraySource, FileSource, Scaler, Stack
 from renyiflow.errors import DeviceError, ParameterError
 from renyiflow.gpu import feeding
 from tests.gpu.harness import DeviceArray, Stream
@@ -62,6 +62,13 @@ def test_small_samples_cross_as_they_are_and_readings_are_thinned_first(harness)
     card = harness()
     paper().update(np.int8(X * 9), keep=slice(99, None, 100))
     assert (card.counts["bytes up"], card.counts["bytes down"]) == (X.size, 4 * X.size // 100)
+
+
+def test_an_eight_bit_recording_crosses_as_it_is(harness, folder):
+    card = harness()
+    np.zeros(5000, np.uint8).tofile("in.cu8")
+    (chunk,) = FileSource("in.cu8", device="cuda")
+    assert (chunk.samples.nbytes, card.counts["bytes placed"]) == (20_000, 5000)
 
 
 def test_device_arrays_never_touch_the_host_and_nothing_waits(harness):

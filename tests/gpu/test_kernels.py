@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
-from renyiflow.blocks import ArraySource, Collect, Entropy, Scaler
+from renyiflow.blocks import ArraySource, Collect, Entropy, FileSource, Scaler
 from renyiflow.flowgraphs import check_block
 from tests import reference
 from tests.estimators.test_defaults import FAULTS
@@ -135,3 +135,13 @@ def test_a_checkpoint_moves_between_devices(cupy, devices, window, folder):
     assert second.run("state").resumed
     unbroken.run()
     assert_close(resumed.samples, expected.samples)
+
+
+@pytest.mark.parametrize("format", ["cu8", "cs16", "f32", "ci16_be"])
+def test_a_recording_is_decoded_on_the_card(cupy, format, folder):
+    np.float32(draw("gaussian", 3000)).tofile("in.bin")
+    readings = [Collect(), Collect()]
+    for device, sink in zip(("cuda", "cpu"), readings, strict=True):
+        source = FileSource("in.bin", format, channels=2, device=device, chunk_length=999)
+        (source | Entropy(device=device) | sink).run(f"{device}.checkpoint")
+    assert_close(*(sink.samples for sink in readings))
