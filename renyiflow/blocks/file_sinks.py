@@ -1,5 +1,6 @@
 """Sinks that write samples to a file as they come."""
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,8 @@ from renyiflow.flowgraphs.chunk import Samples
 from renyiflow.formats import npy, sigmf
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.opening import RAW_SUFFIXES
+
+logger = logging.getLogger(__name__)
 
 
 class FileSink(Sink):
@@ -128,7 +131,7 @@ class SigMFSink(FileSink):
         super().__init__(data)
         self._meta = str(meta)
         self.tags: list[Tag] = []  # by position in the file
-        self._expected = 0
+        self._expected, self._has_warned = 0, False
 
     @property
     def _dtype(self) -> np.dtype[Any]:
@@ -137,6 +140,12 @@ class SigMFSink(FileSink):
 
     def append(self, chunk: Chunk) -> None:
         self.file.append(_interleaved(chunk.on_host(), self._dtype))
+        assert self.first
+        if chunk.rate != self.first.rate and not self._has_warned:
+            logger.warning(
+                "%s can state only one rate, and it changes at sample %d", self._meta, self.count
+            )
+            self._has_warned = True
         if chunk.start != self._expected:
             self.tags.append(Tag(self.count, "index", chunk.start))
         self._expected, shift = chunk.stop, self.count - chunk.start

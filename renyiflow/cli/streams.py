@@ -58,6 +58,8 @@ def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:
             **tuning,
         )
     tuning["idle_timeout"] = options.idle_timeout
+    if options.curve and (options.relay or name.startswith("rtl_tcp://")):
+        raise ParameterError("--curve cannot encrypt an rtl_tcp or srsRAN link")
     if name.startswith("rtl_tcp://"):
         return blocks.RtlTcpSource(name, gain=options.gain, **tuning)
     if options.relay:
@@ -105,6 +107,8 @@ def _sender_for(name: str, options: Streams, wait: bool) -> Block:
         )
     if options.messages not in ("dict", "pdu"):
         raise ParameterError(f"--messages is dict or pdu, not {options.messages!r}")
+    if options.out_key or options.pass_tags or options.out_format:
+        raise ParameterError("--messages takes no --out-key, --pass-tags or --out-format")
     return blocks.ZmqMessageSink(name, pdu=options.messages == "pdu", **link)
 
 

@@ -70,6 +70,9 @@ class Block:
     def close(self) -> None:
         """Let go of them, however the run ended."""
 
+    def beside(self, others: Sequence["Block"]) -> None:
+        """Told of all the blocks in a fan-in that it is part of, before the stream begins."""
+
     def parts(self) -> Sequence["Block"]:
         """The blocks inside this one."""
         return ()

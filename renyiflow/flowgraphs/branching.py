@@ -7,7 +7,7 @@ import numpy as np
 
 from renyiflow.devices import to_host
 from renyiflow.errors import WiringError
-from renyiflow.flowgraphs.block import Block, Link
+from renyiflow.flowgraphs.block import Block, Link, walk
 from renyiflow.flowgraphs.chunk import Chunk, Samples
 from renyiflow.flowgraphs.graph import Flowgraph
 
@@ -79,6 +79,10 @@ class _FanIn(_Branched):
         self._backlogs: list[list[Chunk]] = [[] for _ in inputs]
         self._ended = [False] * len(inputs)
         self._has_begun = False
+
+    def open(self) -> None:
+        for block in (inside := list(walk(self))):
+            block.beside(inside)
 
     def combine(self, chunks: Sequence[Chunk]) -> tuple[Samples, Samples | None]:
         """The samples, and their step, for chunks that cover the same times."""

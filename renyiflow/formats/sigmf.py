@@ -11,7 +11,7 @@ from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.raw import RawRecording
 
 SUFFIXES = META, DATA = ".sigmf-meta", ".sigmf-data"
-CAPTURE_KEYS = "frequency", "time", "index"  # the last is the stream's own index after a gap
+CAPTURE_KEYS = "frequency", "time", "gap", "index"  # the last is the stream's own, after a gap
 
 
 def pair(path: Path) -> tuple[Path, Path]:
@@ -83,7 +83,7 @@ def metadata(
             captures[-1]["core:frequency"] = float(value)
         elif key == "index":
             captures[-1]["core:global_index"] = value
-        else:
+        elif key == "time":
             moment = datetime.datetime.fromtimestamp(value, datetime.UTC)
             captures[-1]["core:datetime"] = moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     return json.dumps({"global": fields, "captures": captures, "annotations": []}, indent=2) + "\n"

@@ -113,6 +113,8 @@ def test_standard_input_with_invalid_and_partial_samples():
         ("tcp://127.0.0.1 --format cf32", 2, "tcp://HOST:PORT"),
         ("tcp://127.0.0.1:9 --format cf32 --socket push", 2, "an input is sub, pull or req"),
         ("tcp://127.0.0.1:9 --format cf32 --curve old.csv", 1, "not a key"),
+        ("rtl_tcp://127.0.0.1:9 --curve old.csv", 2, "cannot encrypt"),
+        ("in.cf32 -o ipc://out --messages pdu --pass-tags", 2, "--messages takes no"),
         ("in.cf32 --colour", 2, "--colour"),
         ("in.cf32 -o h.xlsx", 2, "must end in"),
         ("in.cf32 -o old.csv --plot no/h.png", 1, "no/h.png: No such file"),

@@ -1,9 +1,11 @@
 """One ZeroMQ socket: its address, its keys, and the news of its connection."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import re
+import socket
 import sys
 import termios
 import time
@@ -37,6 +39,14 @@ def resolve(address: str, bind: bool) -> str:
     if not match or not 0 < int(match[2]) < 65536:
         raise ParameterError(f"an address is tcp://HOST:PORT or ipc://PATH, not {address!r}")
     return f"tcp://{'127.0.0.1' if match[1] in ('', 'localhost') else match[1]}:{match[2]}"
+
+
+def _refuse_if_taken(address: str) -> None:
+    """libzmq would take the path from the process that is listening there."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        if probe.connect_ex(address.removeprefix("ipc://")) == 0:
+            raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE), address)
 
 
 def write_key(path: Path) -> None:
@@ -80,7 +90,7 @@ class Endpoint:
             zmq.TCP_KEEPALIVE_INTVL: 2,
             zmq.IPV6: "[" in address,
         } | (options or {})
-        self.is_joined = False
+        self.peers = 0  # that have finished their handshake
         self._descriptors: set[int] = set()  # of the connections
         self._dropped: tuple[float, str] | None = None  # when, and what it means if no retry comes
 
@@ -98,6 +108,8 @@ class Endpoint:
             self._poller = zmq.Poller()
             self._poller.register(self.socket, zmq.POLLIN)
             self._poller.register(self._monitor, zmq.POLLIN)
+            if self._bind and self.address.startswith("ipc://"):
+                _refuse_if_taken(self.address)
             try:
                 (self.socket.bind if self._bind else self.socket.connect)(self.address)
             except zmq.ZMQError as error:
@@ -171,12 +183,13 @@ class Endpoint:
                 self._descriptors.add(int(report["value"]))
             elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 happened.append(self.JOINED)
-                self.is_joined = True
+                self.peers += 1
             elif event == zmq.EVENT_DISCONNECTED:
+                had_joined = len(self._descriptors) <= self.peers
                 self._descriptors.discard(int(report["value"]))
-                happened.append(self.LEFT if self.is_joined else self.REFUSED)
+                self.peers = max(self.peers - had_joined, 0)
+                happened.append(self.LEFT if had_joined else self.REFUSED)
                 self._dropped = None if self._bind else (time.monotonic(), happened[-1])
-                self.is_joined = False
         # After a breach of protocol, such as too large a message, libzmq does not connect again.
         if (
             self._dropped

@@ -72,11 +72,7 @@ class Receiver(LiveSource):
                 yield payload
 
     def _ask(self) -> None:
-        if (
-            self._is_asking
-            and self._endpoint.is_joined
-            and self._endpoint.offer([b"", self._request])
-        ):
+        if self._is_asking and self._endpoint.peers and self._endpoint.offer([b"", self._request]):
             self._is_asking = False
 
     def _read_news(self) -> None:
@@ -92,6 +88,9 @@ class Receiver(LiveSource):
                 self.skip(f"it passed the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
             elif not self._bind:
                 self._refusals += 1
+            else:  # anyone may knock on a bound socket, so it is no reason to stop
+                text = f"refused a peer that is not {self.awaited}; check --socket and --curve"
+                self.warnings.say("refusal", f"{self.address}: {text}")
         self._is_drained = False
         if self._refusals >= _MOST_REFUSALS and not self.has_begun:
             raise FormatError(self.diagnosis())

@@ -11,7 +11,7 @@ from typing import Any
 import zmq
 
 from renyiflow.blocks.network.endpoint import Endpoint
-from renyiflow.blocks.network.live import POLL, SPEAK_AFTER
+from renyiflow.blocks.network.live import POLL, SPEAK_AFTER, Warnings
 from renyiflow.errors import ParameterError
 from renyiflow.flowgraphs import Chunk, Sink
 
@@ -41,17 +41,26 @@ class Sender(Sink):
         if key and socket != "pub":
             raise ParameterError("only a pub socket takes a key")
         options: dict[int, Any] = {zmq.SNDHWM: _MAX_QUEUED, zmq.LINGER: round(_PARTING * 1000)}
-        if socket == "pub" and wait:
-            options[zmq.XPUB_NODROP] = 1
+        if socket == "pub":
+            options |= {zmq.XPUB_NODROP: wait, zmq.XPUB_VERBOSE: True}
         self._endpoint = Endpoint(address, _KINDS[socket], bind, curve, options)
         self.address, self.unsent = address, 0
         self._socket_name, self._wait, self._key = socket, wait, (key or "").encode()
+        self.has_newcomer = False  # a receiver that has missed what was said before
+        self._warnings = Warnings()
         self._topics: set[bytes] = set()
         self._in_flight: collections.deque[tuple[zmq.MessageTracker, int]] = collections.deque()
         self._resources = contextlib.ExitStack()
 
     def open(self) -> None:
         self._resources.enter_context(self._endpoint)
+
+    def _read_news(self) -> None:
+        if Endpoint.LEFT in self._endpoint.news() and (self._socket_name != "pub" or self._wait):
+            self._warnings.say(
+                "left", f"{self.address}: a receiver left, with whatever was queued for it"
+            )
+            self.has_newcomer |= self._socket_name != "pub"
 
     def _until(self, is_done: Callable[[], bool], event: int, awaited: str) -> bool:
         """False if the run was stopped first."""
@@ -62,7 +71,7 @@ class Sender(Sink):
             if time.monotonic() > began + SPEAK_AFTER and not has_spoken:
                 logger.info("waiting for %s on %s", awaited, self.address)
                 has_spoken = True
-            self._endpoint.news()
+            self._read_news()
             self._pause(event)
         return True
 
@@ -77,11 +86,12 @@ class Sender(Sink):
             change = self._topics.add if any(frames[0][:1]) else self._topics.discard
             if self._key.startswith(topic := bytes(frames[0][1:])):
                 change(topic)
+                self.has_newcomer |= any(frames[0][:1])
         return bool(self._topics)
 
     def ready(self) -> memoryview | None:
         """Wait until a message may be sent. Gives a REQ's request, or None if the run stopped."""
-        self._endpoint.news()
+        self._read_news()
         socket = self._endpoint.socket
         if self._socket_name == "rep":
             if not self._until(lambda: bool(socket.poll(0)), zmq.POLLIN, "a REQ receiver"):

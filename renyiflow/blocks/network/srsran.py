@@ -84,7 +84,7 @@ class SrsranRelay(LiveSource):
                 return reply[1:] or [memoryview(b"")]
             news = self._transmitter.news()
             self._backlog.extend([None] * news.count(Endpoint.LEFT))
-            if self._transmitter.is_joined and (Endpoint.JOINED in news or not is_asked):
+            if self._transmitter.peers and (Endpoint.JOINED in news or not is_asked):
                 is_asked = self._transmitter.offer([b"", *request])
             self._transmitter.wait(POLL if is_asked else POLL / 10)
         return None

@@ -104,3 +104,12 @@ class ZmqMessageSource(Receiver):
                 self._held.append(Tag(self.position, "message", message))
             else:
                 self.skip("it is no PDU, and too many or too large to keep as a tag")
+
+    def close(self) -> None:
+        if self._held:
+            self.losses.messages += len(self._held)
+            self.warnings.say(
+                "held",
+                f"{self.address}: no PDU came to carry the last {len(self._held)} message(s)",
+            )
+        super().close()

@@ -45,11 +45,6 @@ class ZmqSink(Sender):
         self._rate: float | None = None
 
     def write(self, chunk: Chunk) -> None:
-        if chunk.rate and chunk.rate != self._rate and all(tag.key != "rate" for tag in chunk.tags):
-            chunk = chunk.with_samples(
-                chunk.samples, tags=(Tag(chunk.start, "rate", chunk.rate), *chunk.tags)
-            )
-        self._rate = chunk.rate
         datatype = self._datatype or Datatype(np.dtype(np.float32), chunk.samples.dtype.kind == "c")
         most, done = max(MESSAGE_BYTES // (datatype.size * chunk.channels), 1), 0
         while done < chunk.length and (request := self.ready()) is not None:
@@ -57,8 +52,16 @@ class ZmqSink(Sender):
             part = chunk.part(done, done + min(wanted or most, most))
             payload: bytes | memoryview = datatype.encode(part.on_host())
             if self._pass_tags:
-                payload = b"".join([gr_stream.header(part.start, part.tags), payload])
+                payload = b"".join([gr_stream.header(part.start, self._tags_for(part)), payload])
             if not self.post(payload, part.length):
                 break
             done += part.length
         self.unsent += chunk.length - done
+
+    def _tags_for(self, part: Chunk) -> tuple[Tag, ...]:
+        """With the rate, if it has changed or a receiver has not heard it."""
+        is_news = self.has_newcomer or part.rate != self._rate
+        self.has_newcomer, self._rate = False, part.rate
+        if part.rate and is_news and all(tag.key != "rate" for tag in part.tags):
+            return Tag(part.start, "rate", part.rate), *part.tags
+        return part.tags

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from renyiflow.blocks.network.receiving import Receiver
 from renyiflow.errors import FormatError, require_count
 from renyiflow.estimators.samples import MAX_CHANNELS
-from renyiflow.flowgraphs import Chunk, Tag
+from renyiflow.flowgraphs import Block, Chunk, Tag
+from renyiflow.flowgraphs.branching import MAX_SKEW
 from renyiflow.formats import gr_stream, pmt
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.gr_stream import Message
@@ -61,6 +62,8 @@ class ZmqSource(Receiver):
         self._follows_rate, self._from_zero = rate is None, from_zero
         self._has_headers: bool | None = None  # not known until a sender's first message
         self._shift: int | None = None  # from the sender's offsets to our indices
+        self._next_offset = self._restarts = 0
+        self._fellows = [self]
         self._unseen_loss = ""  # why samples may be missing, should there be no offsets to tell
         self._previous: tuple[int, int] | None = None  # the last message's offset and bytes
         self._mismatches: (
@@ -72,6 +75,10 @@ class ZmqSource(Receiver):
         tags: list[Tag] = []
         count, most = 0, self.length_for(self.channels)
         for payload in self.payloads():
+            if self._endpoint.peers > 1:
+                raise FormatError(
+                    f"two senders have connected to {self.address}: give each its own address"
+                )
             if (message := self._parse(payload)) is None:
                 continue
             rates = [
@@ -81,8 +88,9 @@ class ZmqSource(Receiver):
                 yield self._join(pieces, tags)
                 pieces, tags, count = [], [], 0
             if not pieces:
-                self._find_place(message)
                 self.rate = rates[-1] if rates else self.rate
+                if not self._find_place(message):
+                    continue
             items = len(message.items) // self._item
             for index, key, value in message.tags:
                 if key != "rate" or self._follows_rate:
@@ -90,6 +98,7 @@ class ZmqSource(Receiver):
                     tags.append(Tag(self.position + count + within, key, value))
             pieces.append(message.items)
             count += items
+            self._next_offset = (message.offset or 0) + items
             if count >= most or len(tags) > gr_stream.MAX_TAGS:
                 break
         if pieces:
@@ -157,19 +166,47 @@ class ZmqSource(Receiver):
             return not self._unseen_loss
         return self._shift is not None and message.offset + self._shift == self.position + held
 
-    def _find_place(self, message: Message) -> None:
-        if message.offset is None:
-            if self._unseen_loss:
-                self.break_off(self._unseen_loss)
+    def _find_place(self, message: Message) -> bool:
+        """Move `position` to the message. False if its place has already gone by."""
+        offset, unseen_loss, self._unseen_loss = message.offset, self._unseen_loss, ""
+        if offset is None:
+            if unseen_loss:
+                self.break_off(unseen_loss)
             self._shift = None
-        elif self._shift is None and not (self.has_begun or self._from_zero):
-            self._shift, self.position = 0, message.offset
-        elif self._shift is None or message.offset + self._shift < self.position:
-            self.break_off("the sender started again")
-            self._shift = self.position - message.offset
-        elif missing := message.offset + self._shift - self.position:
+            return True
+        if self._shift is None and not (self.has_begun or self._from_zero):
+            self._shift, self.position = 0, offset
+        leader = max(self._fellows, key=lambda fellow: fellow._restarts)
+        has_restarted = offset < self._next_offset or (
+            unseen_loss and leader._restarts > self._restarts
+        )
+        if self._shift is None or has_restarted:
+            self._shift = self._shift_after_restart(offset, leader)
+        count = len(message.items) // self._item
+        self._next_offset, missing = offset + count, offset + self._shift - self.position
+        if missing > 0:
             self.lose(missing)
-        self._unseen_loss = ""
+        elif missing < 0:
+            self.losses.samples += count
+        return missing >= 0
+
+    def _shift_after_restart(self, offset: int, leader: "ZmqSource") -> int:
+        """Sockets of one sender must go on sharing a numbering, so the first to restart sets it."""
+        self.break_off("the sender started again")
+        is_led, self._restarts = leader._restarts > self._restarts, self._restarts + self.has_begun
+        if (
+            is_led
+            and leader._shift is not None
+            and abs(offset + leader._shift - self.position) < MAX_SKEW
+        ):
+            return leader._shift
+        return self.position - offset
+
+    def beside(self, others: Sequence[Block]) -> None:
+        if not self._from_zero:
+            self._fellows = [
+                each for each in others if isinstance(each, ZmqSource) and not each._from_zero
+            ]
 
     def sender_left(self) -> None:
         self._has_headers, self._unseen_loss = None, "the connection was lost"
@@ -178,7 +215,7 @@ class ZmqSource(Receiver):
         self._unseen_loss = "resumed from a checkpoint"
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"_shift": self._shift}
+        return super().state() | {"_shift": self._shift, "_next_offset": self._next_offset}
 
 
 def _is_pmt(payload: memoryview) -> bool:

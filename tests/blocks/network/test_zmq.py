@@ -1,5 +1,6 @@
 """Our ZeroMQ blocks against each other, and against bare sockets that misbehave."""
 
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -116,7 +117,7 @@ def test_gaps_and_restarts_are_tagged_counted_and_keep_indices_true(
     assert_array_equal(np.loadtxt("x.csv", delimiter=",", skiprows=1)[:, 0], received.indices)
     recording = sigmf.fromfile("x")
     recording.validate()
-    assert [list(each.values()) for each in recording.get_captures()] == [[0, 100], [20, 150]]
+    assert [list(each.values()) for each in recording.get_captures()] == [[0, 100], [20, 150], [30]]
 
 
 def test_a_change_of_rate_keeps_time(pool, bare, address, folder):
@@ -286,3 +287,51 @@ def test_pdus_and_other_messages(pool, address):
     assert_array_equal(received.samples[0], range(9))
     facts = {"sample": 0, "seconds": 0, "channels": 1, "decimation": 1}
     assert received.tags == [Tag(0, "message", {"kind": "signal"}), Tag(0, "pdu", facts)]
+
+
+@pytest.mark.parametrize("rejoined", [(0, 20), (20, 0)])
+def test_stacked_sockets_stay_lined_up_across_a_restart(pool, bare, rejoined):
+    addresses = free_address(), free_address()
+    for address, stop, start in zip(addresses, (120, 140), rejoined, strict=True):
+        pool.submit(
+            feed,
+            bare,
+            address,
+            [*map(frame, range(100, stop, 10)), *map(frame, range(start, 90, 10))],
+        )
+    received = collect(b.Stack(*(source(address, idle_timeout=1) for address in addresses)), 999)
+    both = received.samples[:, np.isfinite(received.samples).all(axis=0)]
+    after = both[:, both[1] < 100]
+    assert after.shape[1] >= 50
+    assert_array_equal(after[0], after[1])
+
+
+def test_a_second_sender_is_not_mixed_in(pool, address):
+    running = pool.submit(source(address, bind=True).run)
+    with zmq.Context() as context, context.socket(zmq.PUSH) as one, context.socket(zmq.PUSH) as two:
+        for socket in one, two:
+            socket.linger = 0
+            socket.connect(address)
+        while not running.done():
+            with contextlib.suppress(zmq.Again):
+                one.send(bytes(40), zmq.NOBLOCK)
+            time.sleep(0.02)
+    with pytest.raises(FormatError, match="two senders"):
+        running.result()
+
+
+@pytest.mark.parametrize(("sends", "receives"), [("pub", "sub"), ("push", "pull")])
+def test_a_later_receiver_learns_the_rate(pool, folder, sends, receives, caplog):
+    graph = (
+        b.NoiseSource(rate=1e4) | b.Throttle() | b.ZmqSink("ipc://a", socket=sends, pass_tags=True)
+    )
+    pool.submit(graph.run)
+    try:
+        for _ in range(2):
+            assert collect(source("ipc://a", socket=receives), 1000).chunks[-1].rate == 1e4
+            time.sleep(0.2)
+        with pytest.raises(OSError, match="in use"):
+            (b.ArraySource([1]) | b.ZmqSink("ipc://a")).run()
+    finally:
+        graph.stop()
+    assert ("a receiver left" in caplog.text) == (sends == "push")
