@@ -97,12 +97,9 @@ class Sender(Sink):
             if not self._until(lambda: bool(socket.poll(0)), zmq.POLLIN, "a REQ receiver"):
                 return None
             return (self._endpoint.take() or [memoryview(b"")])[0]
-        if self._socket_name == "pub" and not self._has_subscriber() and self._wait:
-            return (
-                memoryview(b"")
-                if self._until(self._has_subscriber, zmq.POLLIN, "a subscriber")
-                else None
-            )
+        is_unheard = self._socket_name == "pub" and not self._has_subscriber() and self._wait
+        if is_unheard and not self._until(self._has_subscriber, zmq.POLLIN, "a subscriber"):
+            return None
         return memoryview(b"")
 
     def post(self, payload: bytes | memoryview, count: int) -> bool:
@@ -129,9 +126,10 @@ class Sender(Sink):
         """Wait for the queue to empty, for as long as it moves."""
         began = moved = time.monotonic()
         before = None
-        while (
-            backlog := (self._still_queued(), self._endpoint.bytes_on_the_way())
-        ) != before or any(backlog):
+        while True:
+            backlog = self._still_queued(), self._endpoint.bytes_on_the_way()
+            if backlog == before == (0, 0):  # twice, as a message may be between the two
+                break
             if backlog != before:
                 before, moved = backlog, time.monotonic()
             if time.monotonic() > (began + _PARTING if self.stopping.is_set() else moved + _LINGER):

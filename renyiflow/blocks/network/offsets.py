@@ -1,0 +1,70 @@
+"""What the offsets in GNU Radio's tag header tell a source: where it is, and what it is reading."""
+
+import collections
+from typing import Any
+
+from renyiflow.flowgraphs.branching import MAX_SKEW
+
+_MOST_MISMATCHES = 8
+
+
+class Numbering:
+    """Turns a sender's offsets into indices that never go back, however often it restarts.
+
+    Stacked sockets of one sender must go on sharing a numbering. They are `fellows`, and the first
+    of them to see a restart chooses the new shift for the rest.
+    """
+
+    def __init__(self, from_zero: bool) -> None:
+        self.fellows = [self]
+        self.from_zero = from_zero
+        self._shift: int | None = None if from_zero else 0  # from offsets to indices
+        self._expected = self._restarts = 0
+
+    def index_of(self, offset: int) -> int | None:
+        return None if self._shift is None else offset + self._shift
+
+    def passed(self, offset: int) -> None:
+        """Note the offset that should come next."""
+        self._expected = offset
+
+    def forget(self) -> None:
+        """After samples that had no offsets."""
+        self._shift = None
+
+    def adjust(self, offset: int, position: int, was_cut_off: bool) -> bool:
+        """Choose a new shift if the sender has started again, and say whether it has."""
+        leader = max(self.fellows, key=lambda fellow: fellow._restarts)
+        is_led = leader._restarts > self._restarts
+        if self._shift is not None and offset >= self._expected and not (was_cut_off and is_led):
+            return False
+        self._restarts += 1
+        theirs = leader.index_of(offset) if is_led else None
+        can_follow = theirs is not None and abs(theirs - position) < MAX_SKEW
+        self._shift = leader._shift if can_follow else position - offset
+        return True
+
+    def state(self) -> dict[str, Any]:
+        return {"shift": self._shift, "expected": self._expected}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._shift, self._expected = state["shift"], state["expected"]
+
+
+class ItemSizeCheck:
+    """Offsets count the sender's items, so they give away a wrong size that merely divides."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._is_confirmed = size, False
+        self._previous: tuple[int, int] | None = None  # the last message's offset and bytes
+        self._implied: collections.deque[float] = collections.deque(maxlen=_MOST_MISMATCHES)
+
+    def other_size(self, offset: int, count: int) -> int | None:
+        """The sender's size, once enough messages of `count` bytes agree that it is not ours."""
+        previous, self._previous = self._previous, (offset, count)
+        if self._is_confirmed or not previous or offset <= previous[0]:
+            return None
+        self._implied.append(size := previous[1] / (offset - previous[0]))
+        self._is_confirmed = size == self._size
+        is_steady = self._implied.count(size) == _MOST_MISMATCHES
+        return int(size) if is_steady and size.is_integer() else None
