@@ -21,7 +21,8 @@ _AXIS = [
     ("value", "f8", BATCH),
     ("page", "f8", BATCH),
     ("position", "f8", BATCH),  # within the page's block
-    ("bell", "f8", (2, BATCH * LANES)),  # over the first sixteen cells, and any second sixteen
+    # Over the first sixteen cells, and any second sixteen. Sixteen zeros lie between bells.
+    ("bell", "f8", (2, (2 * BATCH + 1) * LANES)),
     ("first", "f4", BATCH),  # the distance to the first of them
 ]
 STENCILS = np.dtype(
@@ -45,6 +46,11 @@ Axis = Any  # its "x" or "y"
 
 _OFFSETS = np.arange(LANES, dtype=np.float32)
 _WIDEST_IN_SIXTEEN = 1.4**2  # the variance of a bell, in cells²
+
+
+@inlined
+def _bell_at(index: int) -> int:
+    return (2 * index + 1) * LANES
 
 
 @inlined
@@ -84,7 +90,7 @@ def _draw_on(axis: Axis, slopes: Array, count: int, taps: int) -> None:
             distances = offsets + axis["first"][index]
             exponents = simd.fma(distances * distances, slopes[index], BELL_TOP)
             values = add_bell_by_polynomial(simd.splat(np.float32(0)), exponents)
-            simd.store(bells, index * LANES, simd.convert(values, np.float64))
+            simd.store(bells, _bell_at(index), simd.convert(values, np.float64))
 
 
 @inlined
@@ -131,30 +137,40 @@ def fixed_scale(layout: Layout) -> float:
 
 
 @inlined
+def _add(cells: Array, at: int, bell: simd.Vector, amount: float, layout: Layout) -> None:
+    if layout.rounding:
+        terms = simd.fma(bell, amount, layout.rounding) - layout.rounding
+        simd.store(cells, at, simd.load(cells, at) + terms)
+    else:
+        simd.store(cells, at, simd.fma(bell, amount, simd.load(cells, at)))
+
+
+@inlined
 def spread(
     cells: Array, at: int, batch: Stencils, index: int, weight: float, layout: Layout
 ) -> None:
     """Add a point to the cells, from cell `at`."""
-    across, is_flat = simd.load(batch["x"]["bell"][0], index * LANES), len(layout.shape) == 1
-    down = batch["y"]["bell"][0, index * LANES :]
-    for row in range(1 if is_flat else LANES):
-        amount = weight * (1.0 if is_flat else down[row])
-        if layout.rounding:
-            terms = simd.fma(across, amount, layout.rounding) - layout.rounding
-            simd.store(cells, at, simd.load(cells, at) + terms)
-        else:
-            simd.store(cells, at, simd.fma(across, amount, simd.load(cells, at)))
-        at += layout.side
+    bells, first = batch["x"]["bell"][0], _bell_at(index)
+    if len(layout.shape) == 1:
+        # Real samples keep hitting the same few cells, and a load that only partly overlaps a
+        # recent store stalls. So the bell is shifted, and the cells are taken in aligned vectors.
+        shift = at & (LANES - 1)
+        _add(cells, at - shift, simd.load(bells, first - shift), weight, layout)
+        _add(cells, at - shift + LANES, simd.load(bells, first - shift + LANES), weight, layout)
+        return
+    across, down = simd.load(bells, first), batch["y"]["bell"][0, first:]
+    for row in range(LANES):
+        _add(cells, at + row * layout.side, across, weight * down[row], layout)
 
 
 @inlined
-def _strip(cells: Array, at: int, batch: Stencils, index: int, layout: Layout) -> simd.Vector:
+def _strip(cells: Array, at: int, batch: Stencils, first: int, layout: Layout) -> simd.Vector:
     """Sixteen columns from cell `at`, each summed down the bell."""
     if len(layout.shape) == 1:
         return simd.load(cells, at)
     even = odd = simd.splat(0.0)  # two sums halve the chain of dependent steps
     for half in range(batch["taps"] // LANES):
-        down = batch["y"]["bell"][half, index * LANES :]
+        down = batch["y"]["bell"][half, first:]
         for row in range(0, LANES, 2):
             even = simd.fma(simd.load(cells, at), down[row], even)
             odd = simd.fma(simd.load(cells, at + layout.side), down[row + 1], odd)
@@ -165,9 +181,17 @@ def _strip(cells: Array, at: int, batch: Stencils, index: int, layout: Layout) -
 @inlined
 def collect(cells: Array, at: int, batch: Stencils, index: int, layout: Layout) -> float:
     """The kernel sum at a point, from the cells at `at`."""
-    bells = batch["x"]["bell"]
-    total = _strip(cells, at, batch, index, layout) * simd.load(bells[0], index * LANES)
-    if batch["taps"] > LANES:
-        further = _strip(cells, at + LANES, batch, index, layout)
-        total = simd.fma(further, simd.load(bells[1], index * LANES), total)
+    bells, first, is_wide = batch["x"]["bell"], _bell_at(index), batch["taps"] > LANES
+    shift = at & (LANES - 1) if len(layout.shape) == 1 and not is_wide else 0  # as in `spread`
+    total = _strip(cells, at - shift, batch, first, layout) * simd.load(bells[0], first - shift)
+    if is_wide or len(layout.shape) == 1:
+        rest = simd.load(bells[1], first) if is_wide else simd.load(bells[0], first - shift + LANES)
+        total = simd.fma(_strip(cells, at - shift + LANES, batch, first, layout), rest, total)
     return float(simd.total(total) * batch["scale"][index])
+
+
+def empty_cells(count: int) -> Array:
+    """Zeros that start on a cache line, with room after them for a vector's overhang."""
+    memory = np.zeros(count + 3 * LANES)
+    first = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[first : first + count]

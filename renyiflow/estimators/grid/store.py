@@ -64,7 +64,7 @@ class Grid:
         return Tables(
             np.zeros(1 << (2 * page_room).bit_length(), PAGE),
             np.zeros(node_room, NODE),
-            np.zeros(block_room * self.layout.size),
+            stencils.empty_cells(block_room * self.layout.size),
             np.zeros(3, np.int64),
             np.zeros(4, STENCILS),
         )
@@ -83,7 +83,7 @@ class Grid:
 
     def pair_sum(self) -> float:
         """The same summed over the grid's own points, which it need not remember to do so."""
-        return _pair_sum(self.tables, np.zeros(self.layout.size), self.layout)
+        return _pair_sum(self.tables, stencils.empty_cells(self.layout.size), self.layout)
 
     def state(self) -> dict[str, Any]:
         used = self.tables.used
