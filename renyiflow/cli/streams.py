@@ -122,7 +122,7 @@ def describe(source: Source) -> str:
     else:
         assert isinstance(source, blocks.ZmqSource | blocks.RtlTcpSource | blocks.SrsranRelay)
         name, kind, channels = source.address, source.datatype.description, source.channels
-    unknown = "rate unknown" + " until it is tagged" * isinstance(source, blocks.ZmqSource)
+    unknown = "rate unknown" + " so far" * isinstance(source, LiveSource)
     facts = [
         kind,
         counted(channels, "channel"),

@@ -37,6 +37,12 @@ def test_compiles_without_spills(architecture, axes, is_wide):
     assert "warning" not in log
 
 
+def test_these_tests_need_nothing_that_a_bare_gpu_machine_lacks():
+    absent = "import sys; sys.modules.update(dict.fromkeys(['zmq', 'soundfile', 'sigmf']))"
+    collect = "import pytest; sys.exit(pytest.main(['--collect-only', '-q', 'tests/gpu']))"
+    subprocess.run([sys.executable, "-c", f"{absent}; {collect}"], check=True, capture_output=True)
+
+
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_compute_sanitizer(tool):
     try:
