@@ -77,7 +77,10 @@ class SrsranRelay(LiveSource):
             self._has_arrived.set()
 
     def _fetch(self, request: list[memoryview]) -> list[memoryview] | None:
-        """The transmitter's reply. If it restarts meanwhile, it is asked again."""
+        """The transmitter's reply. If it restarts meanwhile, it is asked again.
+
+        Should the first request arrive after all, its reply just waits here for the next one.
+        """
         is_asked = False
         while not self._is_closing.is_set():
             if is_asked and (reply := self._transmitter.take()):

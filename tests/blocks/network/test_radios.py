@@ -72,8 +72,8 @@ def test_something_else_on_the_port_is_named(server):
 BLOCKS = np.arange(40_000).astype(np.complex64).reshape(40, -1)
 
 
-def transmit(address, runs):
-    """Each run of blocks is one life of the transmitter."""
+def transmit(address, runs, link):
+    """Each run of blocks is one life of the transmitter. The last lasts until `link` is done."""
     for blocks in runs:
         with zmq.Context() as context, context.socket(zmq.REP) as transmitter:
             transmitter.rcvtimeo = PATIENCE * 1000
@@ -81,6 +81,8 @@ def transmit(address, runs):
             for block in blocks:
                 assert transmitter.recv() == b"\xff"
                 transmitter.send(block.tobytes())
+            if blocks is runs[-1]:
+                link.result()
 
 
 def receive(address, halfway=lambda: None):
@@ -99,8 +101,8 @@ def receive(address, halfway=lambda: None):
 def test_the_relay_steals_nothing_even_when_the_transmitter_restarts(address):
     listen = free_address()
     with ThreadPoolExecutor(2) as pool:
-        pool.submit(transmit, address, [BLOCKS[:15], BLOCKS[15:]])
         link = pool.submit(receive, listen)
+        pool.submit(transmit, address, [BLOCKS[:15], BLOCKS[15:]], link)
         seen = collect(SrsranRelay(address, listen, idle_timeout=PATIENCE), BLOCKS.size)
     assert_array_equal(link.result(), BLOCKS)
     assert_array_equal(seen.samples[0], BLOCKS.ravel())
@@ -119,8 +121,8 @@ def test_a_stalled_monitor_gets_a_gap_and_the_link_goes_on(address, monkeypatch)
             graph.stop()
 
     with ThreadPoolExecutor(2) as pool:
-        pool.submit(transmit, address, [BLOCKS])
         link = pool.submit(receive, listen, lambda: (may_go_on.set(), time.sleep(0.3)))
+        pool.submit(transmit, address, [BLOCKS], link)
         relay = SrsranRelay(address, listen, idle_timeout=PATIENCE)
         (graph := relay | Callback(stall)).run()
     assert_array_equal(link.result(), BLOCKS)
