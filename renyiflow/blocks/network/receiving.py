@@ -21,6 +21,7 @@ _MOST_REFUSALS = 3
 class Receiver(LiveSource):
     """Subclasses call `_prepare`, read `payloads`, and set `has_parsed` at the first good one."""
 
+    incidental = (*LiveSource.incidental, "socket", "bind", "curve")
     has_parsed = False
 
     def _prepare(
@@ -130,9 +131,3 @@ class Receiver(LiveSource):
                 "(sub for PUB, pull for PUSH, req for REP) and any --curve key"
             )
         return f"{super().diagnosis()}, where {self.awaited} was expected"
-
-    def parameters(self) -> dict[str, Any]:
-        transport = "socket", "bind", "curve"
-        return {
-            name: value for name, value in super().parameters().items() if name not in transport
-        }
