@@ -96,7 +96,12 @@ class Block:
     def state(self) -> dict[str, Any]:
         """What a checkpoint saves: by default, every attribute that holds data or an estimator."""
         ours = {"_arguments", "has_run", "stopping", *self.incidental}
-        attributes = {name: value for name, value in vars(self).items() if name not in ours}
+        attributes = {
+            name: value
+            for name, value in vars(self).items()
+            # A method is saved through its owner, which for one of our own would never end.
+            if name not in ours and getattr(value, "__self__", None) is not self
+        }
         args, kwargs = self._arguments
         return saving.capture(attributes, given=(*args, *kwargs.values()))
 

@@ -179,3 +179,17 @@ def test_an_estimator_that_is_made_late_is_named():
 
     with pytest.raises(AssertionError, match=r"Late\.estimator cannot be restored unless __init__"):
         check_block(Late)
+
+
+def test_a_block_may_keep_one_of_its_own_methods():
+    class Chooses(Block):
+        def __init__(self):
+            self.chosen = self.double
+
+        def double(self, samples):
+            return 2 * samples
+
+        def update(self, samples):
+            return self.chosen(samples)
+
+    check_block(Chooses)
