@@ -14,7 +14,7 @@ from renyiflow.flowgraphs import Chunk, Sink, Tag
 from renyiflow.flowgraphs.chunk import Samples
 from renyiflow.formats import npy, sigmf
 from renyiflow.formats.datatypes import Datatype
-from renyiflow.formats.opening import RAW_SUFFIXES
+from renyiflow.formats.names import RAW_SUFFIXES
 
 logger = logging.getLogger(__name__)
 

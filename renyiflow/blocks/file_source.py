@@ -1,20 +1,23 @@
 """Recordings and standard input, streamed."""
 
+import bisect
 import contextlib
+import itertools
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from renyiflow.devices import Device, require_device, to_gpu, to_host
-from renyiflow.errors import CheckpointError, require_count, require_positive
+from renyiflow.errors import CheckpointError, ParameterError, require_count
 from renyiflow.estimators.samples import MAX_CHANNELS
 from renyiflow.flowgraphs import Chunk, Source, Tag
-from renyiflow.flowgraphs.chunk import tags_within
+from renyiflow.flowgraphs.chunk import Samples
 from renyiflow.formats.opening import open_recording
 from renyiflow.formats.raw import RawRecording
-from renyiflow.formats.recording import Reading
+from renyiflow.formats.recording import Reading, Recording
 
 _FINGERPRINT_SAMPLES = 4096
 
@@ -22,11 +25,18 @@ _FINGERPRINT_SAMPLES = 4096
 class FileSource(Source):
     """Plays a recording, or `-` for standard input, with integer formats scaled to ±1.
 
+    Where the recording has a gap, the index jumps and the next sample is tagged "gap".
+
     Args:
-        format: Such as "cu8" or "cf32", for raw samples whose extension does not say.
+        format: Such as "cu8" or "cf32", for raw samples whose name does not say.
         rate, frequency: In Hz. They override the file's own.
         channels: How many are interleaved in raw samples.
-        iq: Whether a WAV file's channels are pairs of I and Q. By default, two channels are.
+        iq: Whether the channels of a sound file or table are pairs of I and Q. By default a sound
+            file's two channels are, and so are columns named I and Q.
+        start: The position in the file to begin at. Indices stay those of the whole stream, and
+            the first sample is tagged with the frequency and time in force.
+        from_zero: Count from the file's first sample, whatever index its recorder gave that.
+        check: Refuse a format that the data plainly contradicts.
         device: With "cuda", raw samples cross to the GPU as they are stored, and are decoded there.
     """
 
@@ -39,31 +49,49 @@ class FileSource(Source):
         frequency: float | None = None,
         channels: int | None = None,
         iq: bool | None = None,
+        start: int = 0,
+        from_zero: bool = False,
+        check: bool = True,
         device: Device = "cpu",
         chunk_length: int | None = None,
     ) -> None:
-        self.recording = open_recording(
-            path, format, None if channels is None else require_count("channels", channels), iq
+        self.recording = recording = open_recording(
+            path, format, channels, iq, rate=rate, frequency=frequency, check=check
         )
-        super().__init__(self.recording.rate if rate is None else rate, chunk_length)
-        require_count(f"the channels of {path}", self.recording.channels, most=MAX_CHANNELS)
-        self.length = self.recording.length
-        if require_device(device) == "cuda" and isinstance(self.recording, RawRecording):
-            self.recording.carry = to_gpu
-        self._tags = [Tag(*tag) for tag in self.recording.tags]
-        if frequency is not None:
-            tuning = Tag(0, "frequency", require_positive("frequency", frequency))
-            self._tags = [tuning, *(tag for tag in self._tags if tag.key != "frequency")]
+        super().__init__(recording.rate, chunk_length)
+        require_count(f"the channels of {path}", recording.channels, most=MAX_CHANNELS)
+        if start and recording.length is None:
+            raise ParameterError(f"{recording.name} cannot seek, so it takes no start")
+        self._start = require_count("start", start, least=0, most=recording.length or 0)
+        self._next = self._start  # a position in the file, whereas `position` is an index
+        self.length = recording.length and recording.length - self._start
+        if from_zero:
+            recording.count_from_zero()
+        if require_device(device) == "cuda" and isinstance(recording, RawRecording):
+            recording.carry = to_gpu
+        self._tags = _tags_from(recording, recording.index_of(self._start))
         self._reading: Reading | None = None
 
     def generate(self) -> Iterator[Chunk | None]:
-        self._reading = self.recording.read(self.position, self.length_for(self.recording.channels))
+        self._reading = self.recording.read(self._next, self.length_for(self.recording.channels))
         for samples in self._reading:
             if samples is None:
                 yield None
             else:
-                stop = self.position + samples.shape[1]
-                yield self.emit(samples, tags_within(self._tags, self.position, stop))
+                yield from self._cut_at_gaps(samples)
+
+    def _cut_at_gaps(self, samples: Samples) -> Iterator[Chunk]:
+        while count := samples.shape[1]:
+            if end := self.recording.end_of_run(self._next):
+                count = min(count, end - self._next)
+            self.position = self.recording.index_of(self._next)
+            self._next += count
+            first, stop = (
+                bisect.bisect_left(self._tags, index, key=attrgetter("index"))
+                for index in (self.position, self.position + count)
+            )
+            yield self.emit(samples[:, :count], self._tags[first:stop])
+            samples = samples[:, count:]
 
     def close(self) -> None:
         if self._reading:
@@ -74,13 +102,20 @@ class FileSource(Source):
 
     def parameters(self) -> dict[str, Any]:
         recording = self.recording
-        return {"format": recording.format, "channels": recording.channels, "rate": self.rate}
+        return {
+            "format": recording.format,
+            "channels": recording.channels,
+            "rate": self.rate,
+            "start": self._start,
+            "first_index": recording.index_of(0),
+        }
 
     def state(self) -> dict[str, Any]:
-        return {"position": self.position, "fingerprint": self._fingerprint()}
+        return {"position": self._next, "fingerprint": self._fingerprint()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.position = state["position"]
+        self._next = state["position"]
+        self.position = self._next and self.recording.index_of(self._next - 1) + 1
         if self._fingerprint() != state["fingerprint"]:
             raise CheckpointError(
                 f"{self.recording.name} is not the recording that the checkpoint read"
@@ -88,12 +123,13 @@ class FileSource(Source):
 
     def _fingerprint(self) -> int:
         """Of the first and the latest samples read, so that the file may move or grow."""
-        if self.length is None:
+        length = self.recording.length
+        if length is None:
             raise CheckpointError(
                 f"{self.recording.name} cannot be rewound, so it cannot be resumed"
             )
-        count, checksum = min(self.position, _FINGERPRINT_SAMPLES), 0
-        for start in (0, self.position - count) if 0 < self.position <= self.length else ():
+        count, checksum = min(self._next, _FINGERPRINT_SAMPLES), 0
+        for start in (0, self._next - count) if 0 < self._next <= length else ():
             with contextlib.closing(self.recording.read(start, count)) as reading:
                 samples = next(reading)
                 assert samples is not None
@@ -102,3 +138,21 @@ class FileSource(Source):
 
     def __repr__(self) -> str:
         return f"FileSource({self.recording.name})"
+
+
+def _tags_from(recording: Recording, first: int) -> list[Tag]:
+    """Those from index `first` on, led by the earlier ones that still hold there."""
+    tags = [Tag(*tag) for tag in recording.tags]
+    in_force: dict[str, Tag] = {}
+    for tag in itertools.takewhile(lambda tag: tag.index <= first, tags):
+        if tag.key != "gap":
+            in_force[tag.key] = tag
+        elif tag.value is None:  # nobody knows how long it lasted
+            in_force.pop("time", None)
+    carried = []
+    for index, key, value in in_force.values():
+        if index < first and key != "time":
+            carried.append(Tag(first, key, value))
+        elif index < first and recording.rate:
+            carried.append(Tag(first, key, value + (first - index) / recording.rate))
+    return carried + [tag for tag in tags if tag.index >= first]

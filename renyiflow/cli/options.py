@@ -7,28 +7,56 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
+
+from renyiflow.errors import ParameterError
+from renyiflow.formats.quantities import parse_hertz
 
 
 def _option(metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
     return Option(*names, metavar=metavar, help=text, show_default=False, **settings)
 
 
+def _hertz(text: str) -> float:
+    try:
+        return parse_hertz(text)
+    except ParameterError as error:
+        raise BadParameter(str(error)) from None
+
+
 @dataclasses.dataclass
-class Streams:
-    """A command with a parameter of this type gets each field as an option; see `with_streams`."""
+class FileOptions:
+    """What a user can say about a recording."""
 
     format: Annotated[
         str | None, _option("NAME", "Of raw samples: cu8, cs8, cs16, cf32, f32...")
     ] = None
-    rate: Annotated[float | None, _option("HZ", "The sample rate.")] = None
-    frequency: Annotated[float | None, _option("HZ", "The centre frequency.")] = None
+    rate: Annotated[
+        float | None, _option("HZ", "The sample rate, such as 2.4M.", parser=_hertz)
+    ] = None
+    frequency: Annotated[
+        float | None, _option("HZ", "The centre frequency, such as 433.92MHz.", parser=_hertz)
+    ] = None
     interleaved: Annotated[int | None, _option("N", "Raw samples hold N interleaved channels.")] = (
         None
     )
     iq: Annotated[
-        bool | None, _option(None, "Whether a WAV file's channels are I and Q.", "--iq/--real")
+        bool | None, _option(None, "Whether a sound file or table holds I and Q.", "--iq/--real")
     ] = None
+    no_check: Annotated[
+        bool, _option(None, "Read a format even if the data contradicts it.", "--no-check")
+    ] = False
+
+    def for_reader(self) -> dict[str, Any]:
+        """As the keywords of FileSource and open_recording."""
+        same = {name: getattr(self, name) for name in ("format", "rate", "frequency", "iq")}
+        return same | {"channels": self.interleaved, "check": not self.no_check}
+
+
+@dataclasses.dataclass
+class Streams(FileOptions):
+    """A command with a parameter of this type gets each field as an option; see `with_streams`."""
+
     samples: Annotated[int | None, _option("N", "Stop after N samples.", min=1)] = None
     idle_timeout: Annotated[
         float | None, _option("S", "Stop after S seconds of silence on a socket.")
@@ -46,7 +74,7 @@ class Streams:
     from_zero: Annotated[
         bool,
         _option(
-            None, "Count from the first sample received, not the sender's first.", "--from-zero"
+            None, "Count from the first sample here, not the sender's or recorder's.", "--from-zero"
         ),
     ] = False
     relay: Annotated[
@@ -78,15 +106,16 @@ class Streams:
 
 
 def with_streams(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of `Streams` in place of the command's `streams` parameter."""
-    shared = inspect.signature(Streams).parameters
+    """Show Typer the fields of the command's `streams` parameter in its place."""
+    group = inspect.signature(command).parameters["streams"].annotation
+    shared = inspect.signature(group).parameters
     own = [
         each for each in inspect.signature(command).parameters.values() if each.name != "streams"
     ]
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def flat(**arguments: Any) -> None:
-        streams = Streams(**{name: arguments.pop(name) for name in shared})
+        streams = group(**{name: arguments.pop(name) for name in shared})
         command(streams=streams, **arguments)
 
     parameters = [*own, *shared.values()]

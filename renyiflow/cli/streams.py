@@ -12,7 +12,7 @@ from renyiflow.flowgraphs import Block, Source
 from renyiflow.flowgraphs.block import walk
 from renyiflow.formats import sigmf
 from renyiflow.formats.datatypes import COMMON_NAMES
-from renyiflow.formats.opening import RAW_SUFFIXES
+from renyiflow.formats.names import RAW_SUFFIXES
 
 _SINKS = {
     ".csv": blocks.CsvSink,
@@ -47,16 +47,11 @@ def check_sockets(options: Streams, inputs: list[str], output: str | None) -> No
 
 
 def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:
-    tuning: dict[str, Any] = {"rate": options.rate, "frequency": options.frequency}
     if not is_address(name):
         return blocks.FileSource(
-            name,
-            options.format,
-            channels=options.interleaved,
-            iq=options.iq,
-            device=device,
-            **tuning,
+            name, **options.for_reader(), from_zero=options.from_zero, device=device
         )
+    tuning: dict[str, Any] = {"rate": options.rate, "frequency": options.frequency}
     tuning["idle_timeout"] = options.idle_timeout
     if options.curve and (options.relay or name.startswith("rtl_tcp://")):
         raise ParameterError("--curve cannot encrypt an rtl_tcp or srsRAN link")
@@ -128,6 +123,10 @@ def describe(source: Source) -> str:
         counted(channels, "channel"),
         f"{source.rate:,.10g} samples/s" if source.rate else unknown,
     ]
+    if isinstance(source, blocks.FileSource):
+        facts += [f"at {hertz:,.12g} Hz" for hertz in source.recording.values_of("frequency")[:1]]
+        if gaps := source.recording.values_of("gap"):
+            facts.append(counted(len(gaps), "gap"))
     if source.position:
         facts.append(f"resuming at sample {source.position:,}")
     return f"{name}: {', '.join(facts)}"

@@ -37,6 +37,7 @@ class NpyRecording(Recording):
             format=f".npy {array.dtype.name}",
             channels=channels,
             length=length if channels else 0,
+            reasons=dict.fromkeys(("format", "channels", "length"), "the header"),
         )
 
     def read(self, start: int, count: int) -> Reading:

@@ -1,62 +1,124 @@
-"""Chooses the reader for a file."""
+"""Chooses the reader for a file, and settles what options, headers and names say, in that order."""
 
 import os
 from pathlib import Path
 
-from renyiflow.errors import FormatError, ParameterError
-from renyiflow.formats import sigmf
+from renyiflow.errors import FormatError, ParameterError, require_count, require_positive
+from renyiflow.formats import names, plausibility, sigmf, wav
 from renyiflow.formats.datatypes import COMMON_NAMES, Datatype
+from renyiflow.formats.names import RAW_SUFFIXES, VAGUE_SUFFIXES
 from renyiflow.formats.npy import NpyRecording
-from renyiflow.formats.raw import STANDARD_INPUT, RawRecording
-from renyiflow.formats.recording import Recording
+from renyiflow.formats.raw import STANDARD_INPUT, PipedRecording, StoredRecording
+from renyiflow.formats.recording import Recording, require_file
+from renyiflow.formats.storage import Blob
 
-# URH counts the bits of I and Q together, so its .complex16s holds 8-bit pairs.
-RAW_SUFFIXES = {
-    **{f".{name}": name for name in ("cu8", "cs8", "cu16", "cs16", "cf32", "cf64", "f32", "f64")},
-    ".cfile": "cf32",
-    ".complex": "cf32",
-    ".complex16s": "cs8",
-    ".complex16u": "cu8",
-    ".complex32s": "cs16",
-    ".complex32u": "cu16",
-}
+_SOUNDS = ".wav", ".wave", ".rf64", ".w64", ".flac"
+_TABLES = ".csv", ".tsv"
+
+
+def states_format(path: Path) -> bool:
+    """Whether a file of this name describes its own samples, and so takes no `format`."""
+    return path.suffix.lower() in (*_SOUNDS, *_TABLES, ".npy", sigmf.META) or sigmf.is_archive(path)
+
+
+def is_recording(path: str | os.PathLike[str], format: str | None = None) -> bool:
+    """Whether to take this file when going through a folder.
+
+    Hidden files are passed over, and a SigMF pair counts once, as its metadata. That is the only
+    file that may be looked into, to see whether it claims this one as its dataset.
+    """
+    path = Path(path)
+    if not path.name or path.name.startswith("."):
+        return False
+    is_vague = path.suffix.lower() in VAGUE_SUFFIXES
+    is_known = states_format(path) or names.understand(path).format or (format and is_vague)
+    return bool(is_known) and not sigmf.metadata_for(path)
 
 
 def open_recording(
-    name: str | os.PathLike[str], format: str | None, channels: int | None, iq: bool | None
+    name: str | os.PathLike[str],
+    format: str | None = None,
+    channels: int | None = None,
+    iq: bool | None = None,
+    *,
+    rate: float | None = None,
+    frequency: float | None = None,
+    check: bool = True,
 ) -> Recording:
-    """Read the header of a file, or of `-` for standard input. `format` makes it raw samples."""
-    recording = _choose(Path(name), name == "-", format, channels or 1, iq)
+    """Read the header of a file, or of `-` for standard input. The settings are FileSource's."""
+    given = {
+        key: require_positive(key, value)
+        for key, value in {"rate": rate, "frequency": frequency}.items()
+        if value is not None
+    }
+    interleaved = 1 if channels is None else require_count("channels", channels)
+    path = Path(name)
+    named = names.understand(path)
+    recording = None if name == "-" else _self_described(path, format, iq, rate is None)
+    if recording is None:
+        recording = _raw(STANDARD_INPUT if name == "-" else path, format, named, interleaved)
+        recording.reasons["channels"] = "--interleaved" if channels else "the default"
     if channels and channels != recording.channels:
         raise ParameterError(f"{name} has {recording.channels} channel(s), not {channels}")
     if recording.length == 0:
         raise FormatError(f"{recording.name} is empty: it holds no whole sample")
+    if check and isinstance(recording, StoredRecording) and path.suffix.lower() not in _SOUNDS:
+        plausibility.check(recording)
+
+    for key, value in named.facts.items():
+        if not (recording.rate if key == "rate" else recording.values_of(key)):
+            recording.declare(key, value, named.reason)
+    for key, value in given.items():
+        recording.declare(key, value, f"--{key}")
     return recording
 
 
-def _choose(
-    path: Path, is_piped: bool, format: str | None, channels: int, iq: bool | None
-) -> Recording:
+def _self_described(
+    path: Path, format: str | None, iq: bool | None, needs_rate: bool
+) -> Recording | None:
+    """None for raw samples."""
+    if path.name and not path.is_file():
+        if sigmf.pair(path)[0].is_file():
+            return sigmf.open_pair(path)
+        if sigmf.is_archive(path.parent) and path.parent.is_file():
+            return sigmf.open_archive(path.parent, path.name)
+        for archive in (path.with_name(path.name + suffix) for suffix in sigmf.ARCHIVES):
+            if archive.is_file():
+                return sigmf.open_archive(archive)
+    if path.is_dir():
+        raise FormatError(f"{path} is a folder, not a recording")
+    if not path.stat().st_size and path.is_file():
+        raise FormatError(f"{path} is empty")
     suffix = path.suffix.lower()
-    if not is_piped:
-        if path.name and not path.is_file() and sigmf.pair(path)[0].is_file():
-            return sigmf.open_sigmf(path)
-        if path.is_dir():
-            raise FormatError(f"{path} is a folder, not a recording")
-        if not path.stat().st_size and path.is_file():
-            raise FormatError(f"{path} is empty")
-    if format and suffix in (".wav", ".npy", sigmf.META):
+    if not states_format(path):
+        meta = None if format else path if suffix == sigmf.DATA else sigmf.metadata_for(path)
+        return sigmf.open_pair(meta) if meta else None
+
+    if format:
         raise ParameterError(f"{path} states its own format: leave out the format option")
-    if format or suffix in RAW_SUFFIXES:
-        datatype = Datatype.named(format or RAW_SUFFIXES[suffix])
-        return RawRecording.at(STANDARD_INPUT if is_piped else path, datatype, channels)
-    if suffix in sigmf.SUFFIXES:
-        return sigmf.open_sigmf(path)
+    require_file(path)
+    if suffix in _SOUNDS:
+        return wav.open_sound(path, iq)
+    if suffix in _TABLES:
+        from renyiflow.formats.table import TableRecording  # loads Arrow
+
+        return TableRecording.at(path, iq, needs_rate)
     if suffix == ".npy":
         return NpyRecording.at(path)
-    if suffix == ".wav":
-        from renyiflow.formats.wav import WavRecording  # loads libsndfile
+    return sigmf.open_pair(path) if suffix == sigmf.META else sigmf.open_archive(path)
 
-        return WavRecording.at(path, iq)
-    name = "standard input" if is_piped else path
-    raise FormatError(f"cannot tell the format of {name}: give --format ({COMMON_NAMES})")
+
+def _raw(file: Path | int, format: str | None, named: names.Named, channels: int) -> Recording:
+    if not (format or named.format):
+        name = "standard input" if file == STANDARD_INPUT else file
+        raise FormatError(f"cannot tell the format of {name}: give --format ({COMMON_NAMES})")
+    datatype = Datatype.named(format or named.format)
+    recording: Recording
+    if isinstance(file, Path) and not (file.is_fifo() or file.is_char_device()):
+        recording = StoredRecording.at(Blob.of(file), datatype, channels)
+    else:
+        recording = PipedRecording.at(file, datatype, channels)
+    is_extension = Path(recording.name).suffix.lower() in RAW_SUFFIXES
+    reason = "the extension" if is_extension else named.reason
+    recording.reasons["format"] = "--format" if format else reason
+    return recording

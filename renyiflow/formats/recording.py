@@ -1,26 +1,98 @@
 """What every reader knows of its recording."""
 
 import abc
+import bisect
 import dataclasses
 from collections.abc import Generator
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
+
+from renyiflow.errors import FormatError, ParameterError
 
 Reading = Generator[NDArray[Any] | None, None, None]
 
 
+class Run(NamedTuple):
+    """Where a stretch without gaps begins."""
+
+    position: int
+    index: int  # type: ignore[assignment]
+
+
 @dataclasses.dataclass(kw_only=True)
 class Recording(abc.ABC):
+    """A sample's *position* counts those stored before it. Its *index* counts lost ones too."""
+
     name: str  # for messages
     files: list[Path | int]  # all that it reads, the samples first
-    format: str  # what was understood, in words
+    format: str  # what was understood, in words. Checkpoints compare it
     channels: int
-    length: int | None  # unknown for a pipe
+    length: int | None  # of what is stored; unknown for a pipe
     rate: float | None = None
-    tags: list[tuple[int, str, Any]] = dataclasses.field(default_factory=list)
+    full_scale: float | None = None  # 1.0 where integers were scaled to ±1
+    tags: list[tuple[int, str, Any]] = dataclasses.field(default_factory=list)  # in order of index
+    runs: list[Run] = dataclasses.field(default_factory=lambda: [Run(0, 0)])
+    # What said so, for each fact that `renyiflow info` shows.
+    reasons: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @abc.abstractmethod
     def read(self, start: int, count: int) -> Reading:
-        """Yield (channels, time) samples from `start`, up to `count` at a time, or None if idle."""
+        """Yield (channels, time) samples from position `start`, or None while idle.
+
+        Each array but the last holds `count` samples, unless they come from a pipe.
+        """
+
+    def index_of(self, position: int) -> int:
+        run = self.runs[self._run_at(position)]
+        return run.index + position - run.position
+
+    def position_of(self, index: int) -> int:
+        """How many stored samples come before `index`, so half-open ranges stay half-open."""
+        following = bisect.bisect(self.runs, index, key=attrgetter("index"))
+        if not following:
+            return 0
+        run = self.runs[following - 1]
+        position = run.position + index - run.index
+        end = self.end_of_run(run.position)
+        return position if end is None else min(position, end)
+
+    def end_of_run(self, position: int) -> int | None:
+        """The position after the next gap or, with none to come, the length."""
+        following = self._run_at(position) + 1
+        return self.runs[following].position if following < len(self.runs) else self.length
+
+    def _run_at(self, position: int) -> int:
+        return bisect.bisect(self.runs, position, key=attrgetter("position")) - 1
+
+    def values_of(self, key: str) -> list[Any]:
+        return [value for _, name, value in self.tags if name == key]
+
+    def declare(self, key: str, value: float, reason: str) -> None:
+        """Set the "rate", "frequency" or "time", in place of whatever was known of it."""
+        self.reasons[key] = reason
+        if key == "rate":
+            self.rate = value
+        else:
+            others = (tag for tag in self.tags if tag[1] != key)
+            self.tags = [(self.runs[0].index, key, value), *others]
+
+    def count_from_zero(self) -> None:
+        first = self.runs[0].index
+        self.runs = [Run(position, index - first) for position, index in self.runs]
+        self.tags = [(index - first, key, value) for index, key, value in self.tags]
+
+
+def require_pairs(name: object, channels: int, is_iq: bool) -> int:
+    """How many channels are left once I and Q have been paired."""
+    if is_iq and channels % 2:
+        raise FormatError(f"{name} has {channels} channel(s), which do not pair as I and Q")
+    return channels // 2 if is_iq else channels
+
+
+def require_file(path: Path) -> None:
+    """For the formats that are read more than once."""
+    if not path.is_file():
+        raise ParameterError(f"{path} is not a regular file, and only raw samples can be piped")

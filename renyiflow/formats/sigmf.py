@@ -1,62 +1,216 @@
-"""SigMF recordings: a JSON description beside raw samples."""
+"""SigMF recordings: a JSON description beside raw samples, in a folder or an archive."""
 
 import datetime
 import json
-from collections.abc import Iterable
+import logging
+import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from renyiflow.errors import FormatError, RenyiflowError, require_count, require_positive
+from renyiflow.formats import storage
 from renyiflow.formats.datatypes import Datatype
-from renyiflow.formats.raw import RawRecording
+from renyiflow.formats.raw import Extent, StoredRecording
+from renyiflow.formats.recording import Run
+from renyiflow.formats.storage import Blob
+
+logger = logging.getLogger(__name__)
 
 SUFFIXES = META, DATA = ".sigmf-meta", ".sigmf-data"
+ARCHIVES = ".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip"
 CAPTURE_KEYS = "frequency", "time", "gap", "index"  # the last is the stream's own, after a gap
+MAX_METADATA_BYTES = 64 << 20
+_LAST_INDEX = 2**53  # indices stay exact as floats
+_REASONS = {
+    "format": "core:datatype",
+    "channels": "core:num_channels",
+    "rate": "core:sample_rate",
+    "frequency": "core:frequency",
+    "time": "core:datetime",
+    "indices": "core:global_index",
+}
+
+Fields = dict[str, Any]
 
 
 def pair(path: Path) -> tuple[Path, Path]:
     """The metadata and data files of a recording that is given by either, or by their stem."""
-    stem = path.with_suffix("") if path.suffix.lower() in SUFFIXES else path
-    return stem.with_name(stem.name + META), stem.with_name(stem.name + DATA)
+    if path.suffix.lower() not in SUFFIXES:
+        return path.with_name(path.name + META), path.with_name(path.name + DATA)
+    cased = str.upper if path.suffix.isupper() and path.exists() else str.lower
+    return path.with_suffix(cased(META)), path.with_suffix(cased(DATA))
 
 
-def open_sigmf(path: Path) -> RawRecording:
-    meta, data = pair(path)
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(ARCHIVES)
+
+
+def metadata_for(dataset: Path) -> Path | None:
+    """The metadata of the same stem, if it names this file as its `core:dataset`."""
+    meta = dataset.with_suffix(META)
     try:
-        recording = _described(json.loads(meta.read_bytes()), data)
-    except KeyError as error:
-        raise FormatError(f"{meta} has no {error} field") from None
-    except RenyiflowError as error:
-        raise FormatError(f"{meta}: {error}") from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise FormatError(f"{meta} is not SigMF metadata: {error}") from None
+        return meta if _load(Blob.of(meta))["global"]["core:dataset"] == dataset.name else None
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def open_pair(path: Path) -> StoredRecording:
+    meta, data = pair(path)
+
+    def find(dataset: str | None) -> Blob:
+        found = data.with_name(dataset or data.name)
+        if dataset and found.resolve().parent != meta.parent.resolve():
+            raise FormatError(f"core:dataset {dataset!r} is a link that leads out of its folder")
+        if not found.is_file():
+            raise FormatError(f"its samples are missing: there is no file {found}")
+        return Blob.of(found)
+
+    recording = _open(str(meta), Blob.of(meta), find)
     recording.files.append(meta)
     return recording
 
 
-def _described(metadata: dict[str, Any], data: Path) -> RawRecording:
-    fields, captures = metadata["global"], metadata.get("captures") or [{}]
-    if any(capture.get("core:header_bytes") for capture in captures[1:]):
-        raise FormatError("header bytes after the first capture are not supported")
-    recording = RawRecording.at(
-        data.with_name(fields.get("core:dataset", data.name)),
+def open_archive(path: Path, stem: str | None = None) -> StoredRecording:
+    """`stem` chooses among several recordings."""
+    members = storage.members(path)
+    # macOS puts a ._ file beside each real one.
+    metas = [name for name in members if name.suffix == META and not name.name.startswith("._")]
+    if not metas:
+        raise FormatError(f"{path} holds no {META} file")
+    chosen = [name for name in metas if stem in (None, name.stem)]
+    if len(chosen) != 1:
+        stems = ", ".join(name.stem for name in metas[:8]) + "..." * (len(metas) > 8)
+        raise FormatError(f"{path} holds {stems}: choose one, as in {path / metas[0].stem}")
+    (meta,) = chosen
+
+    def find(dataset: str | None) -> Blob:
+        name = meta.with_name(dataset) if dataset else meta.with_suffix(DATA)
+        if name not in members:
+            raise FormatError(f"its samples are missing: there is no file {name}")
+        return members[name]
+
+    name = str(path / (stem or ""))
+    recording = _open(name, members[meta], find)
+    recording.name = name
+    return recording
+
+
+def _load(meta: Blob) -> Any:
+    if meta.size > MAX_METADATA_BYTES:
+        raise FormatError(f"it passes the limit of {MAX_METADATA_BYTES >> 20} MiB of metadata")
+    with meta.open() as file:
+        return json.loads(file.read(meta.size))
+
+
+def _open(name: str, meta: Blob, find: Callable[[str | None], Blob]) -> StoredRecording:
+    try:
+        return _described(_load(meta), find)
+    except KeyError as error:
+        raise FormatError(f"{name} has no {error} field") from None
+    except RenyiflowError as error:
+        raise FormatError(f"{name}: {error}") from None
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise FormatError(f"{name} is not SigMF metadata: {error}") from None
+
+
+def _stated(fields: Fields) -> Fields:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _whole(fields: Fields, key: str, least: int = 0) -> int:
+    """JSON does not tell 2 from 2.0. The least is also the default."""
+    value = fields.get(key, least)
+    is_whole = isinstance(value, float) and value.is_integer()
+    return require_count(key, int(value) if is_whole else value, least)
+
+
+def _described(metadata: Fields, find: Callable[[str | None], Blob]) -> StoredRecording:
+    fields = _stated(metadata["global"])
+    datatype, channels = (
         Datatype.named(fields["core:datatype"]),
-        require_count("core:num_channels", fields.get("core:num_channels", 1)),
-        require_count("core:header_bytes", captures[0].get("core:header_bytes", 0), least=0),
-        require_count("core:trailing_bytes", fields.get("core:trailing_bytes", 0), least=0),
+        _whole(fields, "core:num_channels", 1),
     )
+    dataset = fields.get("core:dataset")
+    if dataset and (dataset == ".." or Path(dataset).name != dataset):
+        raise FormatError(f"core:dataset must be a file in the same folder, not {dataset!r}")
+    if fields.get("core:metadata_only") is True and not dataset:
+        raise FormatError("it comes without samples (core:metadata_only)")
+    blob, trailer = find(dataset), _whole(fields, "core:trailing_bytes")
+
+    captures = _placed(metadata.get("captures") or [], _whole(fields, "core:offset"))
+    extents = _extents(captures, datatype.size * channels, blob.size - trailer)
+    recording = StoredRecording.at(blob, datatype, channels, extents, trailer)
     recording.format = f"SigMF {recording.format}"
+    recording.reasons |= _REASONS
     if "core:sample_rate" in fields:
         recording.rate = require_positive("core:sample_rate", fields["core:sample_rate"])
-    for capture in captures:
-        index = int(capture.get("core:sample_start", 0))
-        if "core:frequency" in capture:
-            recording.tags.append((index, "frequency", float(capture["core:frequency"])))
-        if "core:datetime" in capture:
-            moment = datetime.datetime.fromisoformat(capture["core:datetime"])
-            seconds = moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
-            recording.tags.append((index, "time", seconds))
+    assert recording.length is not None
+    if captures and captures[-1][0] > recording.length:
+        logger.warning("%s is cut short: it ends before its last capture begins", recording.name)
+    _follow([each for each in captures if each[0] < recording.length], recording)
     return recording
+
+
+def _placed(captures: list[Fields], offset: int) -> list[tuple[int, Fields]]:
+    """Each capture with its position in the file, in order."""
+    placed = [(_whole(each, "core:sample_start"), each) for each in map(_stated, captures)]
+    placed.sort(key=lambda entry: entry[0])
+    # The specification counts captures from core:offset, but many writers count from 0.
+    if placed and placed[0][0] >= offset:
+        return [(start - offset, capture) for start, capture in placed]
+    return placed
+
+
+def _extents(captures: list[tuple[int, Fields]], frame: int, end: int) -> list[Extent]:
+    """The samples between headers, as far as a file of `end` bytes reaches."""
+    extents, skipped = [Extent(0, 0)], 0
+    for position, capture in captures:
+        if (header := _whole(capture, "core:header_bytes")) and position * frame + skipped <= end:
+            skipped += header
+            extents.append(Extent(position, position * frame + skipped))
+    return extents
+
+
+def _follow(captures: list[tuple[int, Fields]], recording: StoredRecording) -> None:
+    """Give the recording the runs and tags of its captures."""
+    lead = 0  # of the recorder's count over the position
+    for position, capture in captures:
+        index = recording.index_of(position)
+        if "core:global_index" in capture:
+            lost = _whole(capture, "core:global_index") - position - lead
+            lead += lost
+            if not position:
+                # A count that is too large to keep is the time in ticks, which matters little.
+                index = lost if 0 <= lost < _LAST_INDEX // 2 else 0
+                recording.runs = [Run(0, index)]
+            elif lost:
+                # A count that went back was restarted, after a pause of unknown length.
+                is_known = 0 < lost < _LAST_INDEX - index
+                index += lost * is_known
+                recording.runs.append(Run(position, index))
+                recording.tags.append((index, "gap", lost if is_known else None))
+        if "core:frequency" in capture:
+            recording.tags.append((index, "frequency", _frequency(capture["core:frequency"])))
+        if "core:datetime" in capture:
+            recording.tags.append((index, "time", _seconds(capture["core:datetime"])))
+
+
+def _frequency(value: Any) -> float:
+    try:
+        if math.isfinite(hertz := float(value)):
+            return hertz
+    except (TypeError, ValueError):
+        pass
+    raise FormatError(f"core:frequency must be a finite number, not {value!r}")
+
+
+def _seconds(text: Any) -> float:
+    try:
+        moment = datetime.datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        raise FormatError(f"core:datetime must be an ISO 8601 time, not {text!r}") from None
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
 
 
 def metadata(
@@ -77,12 +231,19 @@ def metadata(
     captures: list[dict[str, Any]] = [{"core:sample_start": 0}]
     for index, key, value in tags:
         if index > captures[-1]["core:sample_start"]:
-            tuning = {name: held for name, held in captures[-1].items() if name == "core:frequency"}
-            captures.append({"core:sample_start": index} | tuning)
+            carried = {
+                name: held for name, held in captures[-1].items() if name == "core:frequency"
+            }
+            if "core:global_index" in (last := captures[-1]):
+                # To other readers, leaving it out would mean that the count has gone back.
+                carried["core:global_index"] = (
+                    last["core:global_index"] + index - last["core:sample_start"]
+                )
+            captures.append({"core:sample_start": index} | carried)
         if key == "frequency":
             captures[-1]["core:frequency"] = float(value)
         elif key == "index":
-            captures[-1]["core:global_index"] = value
+            captures[-1]["core:global_index"] = int(value)
         elif key == "time":
             moment = datetime.datetime.fromtimestamp(value, datetime.UTC)
             captures[-1]["core:datetime"] = moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
