@@ -104,7 +104,12 @@ def _wraps(values: NDArray[Any], lanes: int) -> bool:
         return False
     # Clipping piles values on the very ends, and a loud square wave peaks short of them.
     counts = np.unique(depth, return_counts=True)[1]
-    if len(counts) < 3 or counts[0] > 2 * counts[1] + 8:
+    if len(counts) < 3:
+        return False
+    is_cusp = counts[1] > 1.5 * counts[2] and counts[8:].sum() > 0.05 * len(
+        depth
+    )  # pulses on quiet
+    if counts[0] > (4 if is_cusp else 2) * counts[1] + 8:
         return False
     bands = np.bincount(depth // max(1, int(np.median(depth)) // 2), minlength=4)
     return bool(bands[0] >= max(0.9 * bands[1], bands[2], 1.3 * bands[3]))
@@ -147,7 +152,8 @@ def _likeliest(windows: list[Bytes]) -> str:
     def bits_per_byte(name: str) -> float:
         # In short stretches, so that a burst does not hide the quiet around it.
         values = data[: len(data) // 256 * 256].view(_INTEGERS[name]).reshape(-1, 64, 2)
-        gaussian_bits = np.log2(2 * np.pi * np.e * (values.var(axis=1) + 1 / 12)) / 2
+        steps = np.diff(values.astype(float), axis=1)
+        gaussian_bits = np.log2(2 * np.pi * np.e * (steps.var(axis=1) / 2 + 1 / 12)) / 2
         return min(float(gaussian_bits.mean()) / values.itemsize, 8)
 
     return min(_INTEGERS, key=bits_per_byte)

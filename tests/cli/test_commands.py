@@ -81,6 +81,38 @@ def test_standard_output_holds_the_table_alone(run):
     assert "5,500 samples, 5 readings" in err
 
 
+def test_info_says_what_was_understood_and_why(run):
+    Path("in.cf32").rename(name := "gqrx_20260102_030405_433920000_250000_fc.raw")
+    status, out, _ = run(f"info {name} --rate 2.4M")
+    assert status == 0
+    assert [" ".join(line.split()) for line in out.splitlines()[1:]] == [
+        "format cf32_le (I/Q) the name, as gqrx writes it",
+        "channels 1 the default",
+        "scale as stored",
+        "rate 2,400,000 samples/s --rate",
+        "frequency 433,920,000 Hz the name, as gqrx writes it",
+        "time 2026-01-02T03:04:05Z at sample 0 the name, as gqrx writes it",
+        "length 30,000 samples, 0.0125 s the size of the file",
+    ]
+    assert "cu8 (I/Q)" in run(f"info {name} --format cu8 --no-check")[1]
+    assert "at 868,300,000 Hz" in run(f"entropy {name} --frequency 868.3MHz -o h.npy")[2]
+
+
+def test_info_prints_a_files_text_as_text(run):
+    Path("\x1b[2J.csv").write_text("[red]\x1b[1mvolts\n1.5\n2.5\n")
+    _, out, _ = run("info \x1b[2J.csv")
+    assert "[red]" in out
+    assert "\x1b" not in out
+
+
+def test_a_raw_file_loads_no_other_formats_library():
+    listing = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    with start("entropy in.cf32 -o h.npy", env=listing, text=True) as process:
+        loaded = {line.split("|")[-1].strip() for line in process.communicate()[1].splitlines()}
+    assert "renyiflow.formats.opening" in loaded
+    assert not loaded & {"soundfile", "sigmf", "pyarrow", "pandas"}
+
+
 def test_exact(run):
     run("entropy in.cf32 --exact --sigma 0.2 -o h.npy")
     assert_allclose(np.load("h.npy")[-1], rf.entropy(X, 2, 0.2), atol=1e-4)
@@ -100,7 +132,10 @@ def test_standard_input_with_invalid_and_partial_samples():
     [
         ("nowhere.cu8 -o old.csv", 1, "nowhere.cu8: No such file"),
         ("empty.cu8 -o old.csv", 1, "empty.cu8 is empty"),
-        ("old.csv", 1, "give --format"),
+        ("old.csv", 1, "no column of plain numbers"),
+        ("- -o old.csv", 1, "give --format"),
+        ("in.cf32 --format cu8 -o old.csv", 1, "more likely cf32"),
+        ("in.cf32 --rate 2,4M", 2, "such as 48000, 2.4M"),
         (". -o old.csv", 1, "is a folder"),
         ("in.cf32 --format cf33", 1, "unknown format 'cf33'"),
         ("in.cf32 --every 0 -o old.csv", 2, "every must be"),
