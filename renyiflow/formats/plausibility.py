@@ -102,15 +102,15 @@ def _wraps(values: NDArray[Any], lanes: int) -> bool:
     is_high = wide > limits.min + span // 2
     if np.mean(depth > 3 * span // 8) > 0.02 or np.mean(is_high[lanes:] != is_high[:-lanes]) < 0.05:
         return False
-    # Clipping piles values on the very ends, and a loud square wave peaks short of them.
-    counts = np.unique(depth, return_counts=True)[1]
-    if len(counts) < 3:
+    low, high = (np.unique(depth[side], return_counts=True)[1] for side in (~is_high, is_high))
+    if min(len(low), len(high)) < 3:
         return False
-    is_cusp = counts[1] > 1.5 * counts[2] and counts[8:].sum() > 0.05 * len(
-        depth
-    )  # pulses on quiet
-    if counts[0] > (4 if is_cusp else 2) * counts[1] + 8:
-        return False
+    # A bell would run smoothly from one end into the other. Clipping leaves a pile, or a dip.
+    for (end, second, third), other_end in (low[:3], high[0]), (high[:3], low[0]):
+        is_pile = end * third > 1.3 * (second + 3 * np.sqrt(second)) ** 2
+        if is_pile or end + 4 * np.sqrt(end) < min(second, other_end):
+            return False
+    # A loud square wave peaks short of the ends.
     bands = np.bincount(depth // max(1, int(np.median(depth)) // 2), minlength=4)
     return bool(bands[0] >= max(0.9 * bands[1], bands[2], 1.3 * bands[3]))
 

@@ -20,7 +20,7 @@ SIGNALS = {
     },
     **{
         f"symbols {size} {level}": size * BITS + level * NOISE[:, ::-1]
-        for size in (0.5, 0.9, 1, 1.1)
+        for size in (0.5, 0.9, 0.97, 0.985, 1, 1.1)
         for level in (0, 0.02, 0.1)
     },
     "I alone": RNG.uniform(-1, 1, (1, COUNT)) + 0j,
