@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TextIO
 
 import numpy as np
-import pyarrow as arrow
+import pyarrow as arrow  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from pyarrow import compute, csv
 
@@ -164,7 +164,7 @@ def _parsed(
 def _values(text: str, layout: Layout, columns: list[Column]) -> NDArray[Any]:
     def on_odd_row(row: Any) -> str:
         is_blank = not row.text.strip(f'{layout.separator} \t"\x1a')
-        return "skip" if is_blank or row.text.startswith("#") else "error"
+        return "skip" if is_blank or table_layout.is_comment(row.text) else "error"
 
     names = [str(number) for number in range(layout.width)]
     wanted = [names[each.number] for each in columns]
@@ -211,7 +211,8 @@ def _first_fault(lines: list[str], first: int, layout: Layout, columns: list[Col
     cells = table_layout.split(lines[0], layout.separator)
     where = f"line {first:,}, {lines[0][:60]!r},"
     if len(cells) != layout.width:
-        hint = ": decimal commas would do that" * (layout.separator == "," and "." not in lines[0])
+        could_be_split = layout.separator == "," and len(cells) > 1 and "." not in lines[0]
+        hint = ": decimal commas would do that" * could_be_split
         return f"{where} has {len(cells)} cell(s) where others have {layout.width}{hint}"
     for column in columns:
         if table_layout.kind_of(cell := cells[column.number]) not in (None, column.kind):

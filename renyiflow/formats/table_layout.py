@@ -42,16 +42,19 @@ _SECONDS = {
         "ps": 1e-12,
         "min minute minutes": 60.0,
         "h hr hour hours": 3600.0,
+        "day days": 86400.0,
     }.items()
     for word in words.split()
 }
 _TIME_WORDS = {"t", "time", "times", "timestamp", "elapsed", "zeit", "temps", "tiempo"}
 _PLAIN_WORDS = _TIME_WORDS | {"in", "unix", "epoch", "relative", "stamp", "x"}
 _COUNTER_WORDS = {"sample", "samples", "index", "idx", "n", "no", "nr", "sequence", "row", "id"}
-_UNITS = re.compile(r"[(\[].*[)\]]|[mµμunk]?[sVA]|(?i:seconds?|volts?|amperes?|sequence)|")
+_UNITS = re.compile(r"[(\[].*[)\]]|[mµμunk]?[sVA]|-|(?i:seconds?|volts?|amperes?|sequence)|")
 _INTERVAL = re.compile(
     r"(?:sampl\w+ (?:interval|period)|tinc)\W+?(\d[\d.]*(?:e[-+]?\d+)?)\s*s?\s*(?:\||$)"
 )
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
+_SPREADSHEET_DAYS = 30_000, 60_000  # 1982 to 2064
 _FEWEST_TO_JUDGE = 16  # rows, below which a signal may rise all the way by chance
 
 Row = list[str]
@@ -97,6 +100,10 @@ def kind_of(cell: str) -> str | None:
     return next((kind for kind, form in _KINDS.items() if form.fullmatch(cell)), "text")
 
 
+def is_comment(line: str) -> bool:
+    return line.startswith("#") and not _SPREADSHEET_ERROR.match(line)
+
+
 def squeezed(text: str, separator: str) -> str:
     """Without the extra spaces that line columns up, where spaces separate them."""
     return re.sub(r"(?m)^ +| +$|(?<= ) +", "", text) if separator == " " else text
@@ -114,7 +121,7 @@ def sniff(lines: Sequence[str]) -> Layout:
     if any("\0" in line for line in lines):
         raise FormatError("it is not UTF-8 text: if it is UTF-16, save it again as UTF-8")
     separator = _separator(lines)
-    rows = [[] if line.startswith("#") else split(line, separator) for line in lines]
+    rows = [[] if is_comment(line) else split(line, separator) for line in lines]
     numeric = [row for row in rows if "number" in map(kind_of, row)]
     if not numeric:
         raise FormatError(
@@ -126,6 +133,8 @@ def sniff(lines: Sequence[str]) -> Layout:
     width = Counter(map(len, body)).most_common(1)[0][0]
     kinds = _kinds([row for row in body if len(row) == width])
     titles = next((at for at, row in enumerate(rows) if _is_samples(row, kinds)), 0)
+    while titles and len(rows[titles - 1]) == width and _is_damaged(rows[titles - 1], kinds):
+        titles -= 1  # so that it is reported, and not passed over as a title
     heading = [split(line.lstrip("# "), separator) for line in lines[:titles]]
     heading = [row for row in heading if any(row)]
     labels = _labels(heading, kinds, width)
@@ -180,8 +189,17 @@ def _is_samples(row: Row, kinds: dict[int, str]) -> bool:
     ]
     is_wide_enough = len(pairs) == sum(kind != "text" for kind in kinds.values())
     found = [seen == kind for seen, kind in pairs if seen]
-    is_blank = not found and not any(cell and cell in MISSING for cell in row)
+    is_blank = not found and not any(cell.strip("-") and cell in MISSING for cell in row)
     return is_wide_enough and all(found) and not is_blank
+
+
+def _is_damaged(row: Row, kinds: dict[int, str]) -> bool:
+    """Whether it has good cells, and others that are more like spoilt numbers than names."""
+    odd = [row[at] for at, kind in kinds.items() if kind_of(row[at]) != kind]
+    is_spoilt = (
+        re.search(r"\d\W\d|^\W*\d", cell) or _SPREADSHEET_ERROR.match(cell) for cell in odd
+    )
+    return len(odd) < len(kinds) and all(is_spoilt)
 
 
 def _labels(heading: list[Row], kinds: dict[int, str], width: int) -> list[str]:
@@ -262,7 +280,10 @@ def _unit(time: Column, values: list[float]) -> float | None:
         return stated[-1]
     # Whole numbers that go up in tens, or the time since 1970 in the trillions, are smaller units.
     are_ticks = all(value.is_integer() for value in values) and not _counts(values)
-    is_doubtful = are_ticks or values[0] > 1e11 or not set(time.words) <= _PLAIN_WORDS
+    could_be_days = _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1]
+    is_doubtful = (
+        are_ticks or values[0] > 1e11 or could_be_days or not set(time.words) <= _PLAIN_WORDS
+    )
     return None if is_doubtful else 1.0
 
 

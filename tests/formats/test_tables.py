@@ -35,6 +35,7 @@ LAYOUTS = {
     "clean": CLEAN,
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n") + "\r\n,\r\n  \r\n",
     "no last newline": CLEAN.strip(),
+    "units": "time,ratio\n-,-\n" + rows("{t},{v}"),
     "no names": rows("{t},{v}"),
     "titles": "Bench 3; run 2, 2026\n\nProbe,10\n" + CLEAN,
     "comments": "# made by hand\n# t,v\n" + rows("{t},{v}") + "# end\n",
@@ -102,9 +103,10 @@ def test_an_empty_cell_keeps_its_place():
         (CLEAN.replace("0.05,", ","), "sample 50 has no time"),
         ("time,v\n" + rows("-{t},{v}"), "run backwards"),
         ("timestamp,v\n" + rows("1767268800{n:03},{v}"), "names no unit"),
+        ("time,v\n" + rows("46024.{n:03},{v}"), "names no unit"),
         ("Time (fortnights),v\n" + rows("{t},{v}"), "names no unit"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_doubtful_times_give_no_rate(text, cause, caplog):
     assert opened(text, rate=5).rate == 5
@@ -123,13 +125,14 @@ def test_doubtful_times_give_no_rate(text, cause, caplog):
         ("a\tb\n1,234\t5\n2,345\t6\n", "decimal comma or a thousands separator"),
         ("a;b\n1,5;5\n2.5;6\n", "mixes decimal commas and points"),
         (CLEAN + "0.12,oops\n", "line 122, '0.12,oops', has 'oops' in 'volts'"),
+        (CLEAN.replace("\n0.0,", "\n#VALUE!,"), "line 2, .* has '#VALUE!' in 'time'"),
         (CLEAN + "0.12", "line 122, '0.12', has 1 cell"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         ("time,volts\n", "no column of plain numbers"),
         (rows("{v} V").replace(" ", ""), "without units"),
         ("1," * 600_000, "65,536 characters"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_cannot_be_read_surely_is_refused(text, message):
     with pytest.raises(FormatError, match=message):
