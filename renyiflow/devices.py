@@ -26,6 +26,15 @@ def as_cupy(array: Any) -> Any:
     return load_cupy().from_dlpack(array)
 
 
+def namespace(array: Any) -> Any:
+    """NumPy or CuPy, whichever the array belongs to."""
+    if not is_on_gpu(array):
+        return np
+    from renyiflow.gpu.card import load_cupy
+
+    return load_cupy()
+
+
 def to_gpu(array: Any) -> Any:
     from renyiflow.gpu.card import explaining_memory, load_cupy
 
@@ -62,3 +71,10 @@ def takes_gpu(device: Device, samples: Any, is_serial: bool) -> bool:
     except DeviceError:
         return False
     return True
+
+
+def placed(samples: Any, device: Device) -> tuple[Any, Device]:
+    """The samples where they should be worked on, and the device that the stream must keep to."""
+    if takes_gpu(device, samples, is_serial=False):
+        return as_cupy(samples) if is_on_gpu(samples) else to_gpu(samples), "cuda"
+    return to_host(samples), "cpu"

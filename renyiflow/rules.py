@@ -196,3 +196,13 @@ def gain(tracker: Tracker, settings: Settings) -> float:
 def scaled_step(tracker: Tracker, gain: float) -> float:
     """The quantiser's step after that gain. The bound only keeps it within a float32."""
     return min(known_step(tracker) * gain, 1e30)
+
+
+def unit_gain(variance: float) -> float:
+    """What brings a frame to unit variance, or zero if it is constant or invalid."""
+    return 1.0 / math.sqrt(variance) if variance > SMALLEST_VARIANCE and variance < UNKNOWN else 0.0
+
+
+def frame_kernel_variance(least_move_squared: float) -> float:
+    """For the entropy of a frame of unit variance: a quarter of a deviation, or 0.7 of a step."""
+    return max(0.0625, STEP_SQUARED * min(least_move_squared, 16.0))

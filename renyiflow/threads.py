@@ -72,6 +72,20 @@ def run_by_rows(work: Callable[[slice], None], channels: int, length: int) -> No
     run_jobs(work, [slice(row, row + together) for row in range(0, channels, together)])
 
 
+def run_by_tile(
+    work: Callable[[slice, slice], None], channels: int, groups: int, size: int, least: int = 1
+) -> None:
+    """Share out rows and runs of groups, each of `size` samples, in tiles that fit the cache."""
+    across = min(groups, max(least, TILE_SAMPLES // 2 // size))
+    down = max(1, TILE_SAMPLES // 2 // (across * size))
+    tiles = [
+        (slice(row, row + down), slice(first, min(first + across, groups)))
+        for row in range(0, channels, down)
+        for first in range(0, groups, across)
+    ]
+    run_jobs(lambda tile: work(*tile), tiles)
+
+
 def run_by_channel(work: Callable[[int], None], channels: int, length: int) -> None:
     def work_through(rows: slice) -> None:
         for row in range(channels)[rows]:

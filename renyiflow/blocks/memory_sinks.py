@@ -1,19 +1,24 @@
 """Sinks that hand the stream to the program."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from renyiflow.flowgraphs import Chunk, Sink, Tag
-from renyiflow.flowgraphs.chunk import Samples
+from renyiflow.flowgraphs.chunk import Event, Samples
 
 
 class Collect(Sink):
-    """Keeps the whole stream in memory."""
+    """Keeps the whole stream, and its events, in memory."""
 
     def __init__(self) -> None:
         self.chunks: list[Chunk] = []
+        self.events: list[Event] = []
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        self.events += chunk.events
+        return super().work(chunk)
 
     def write(self, chunk: Chunk) -> None:
         self.chunks.append(chunk.with_samples(chunk.on_host()))

@@ -11,13 +11,16 @@ from numpy.typing import ArrayLike
 from renyiflow.blocks.output_file import check_writable
 from renyiflow.blocks.overview import Overview
 from renyiflow.errors import ParameterError, naming
+from renyiflow.estimators.samples import Array
 from renyiflow.flowgraphs import Chunk, Sink
+from renyiflow.flowgraphs.chunk import Event
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_MOST_LINES = 8
+_MOST_LINES, _MOST_EVENTS = 8, 2000
+_SIGNAL_COLOUR, _FAULT_COLOUR = "#ff2d55", "#ff9500"
 
 
 class PlotSink(Sink):
@@ -25,7 +28,8 @@ class PlotSink(Sink):
 
     Up to eight channels are lines, each the mean of a column of samples within a band for their
     range. More are a heat map. I/Q is drawn as its magnitude. `levels` makes it a heat map
-    whose channels stand at those evenly spaced values, as the points of a `Density` do.
+    whose channels stand at those evenly spaced values, as the points of a `Density` do. Channels
+    from a channeliser stand at their frequencies. Events are marked, up to the latest 2,000.
     """
 
     def __init__(
@@ -38,6 +42,17 @@ class PlotSink(Sink):
         self.overview = Overview()
         self._first: Chunk | None = None
         self._is_due = False
+        self._events: list[Event] = []
+        self._tuning = 0.0
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        if chunk.events:
+            self._events = [*self._events, *chunk.events][-_MOST_EVENTS:]
+        for tag in chunk.tags:
+            # After a retune no one frequency fits a channel, so they are counted from the centre.
+            if tag.key == "frequency" and tag.value != self._tuning:
+                self._tuning = 0.0 if self._first else tag.value
+        return super().work(chunk)
 
     def write(self, chunk: Chunk) -> None:
         values = chunk.on_host()
@@ -45,7 +60,9 @@ class PlotSink(Sink):
         is_drawn = np.isfinite(values)
         if chunk.quantity == "entropy":
             is_drawn &= values != 0  # which says that there is no estimate yet
-        self._first = self._first or chunk.with_samples(np.empty((chunk.channels, 0)), tags=())
+        self._first = self._first or chunk.with_samples(
+            np.empty((chunk.channels, 0)), tags=(), events=()
+        )
         values = values if is_drawn.all() else np.where(is_drawn, values, np.nan)
         self.overview.add(chunk.start - self._first.start, values)
         self._is_due = True
@@ -63,7 +80,7 @@ class PlotSink(Sink):
         from matplotlib.figure import Figure  # slow to load
 
         figure = Figure(figsize=(10, 4), dpi=120)
-        axes = figure.add_axes((0.08, 0.13, 0.89, 0.78))
+        axes = figure.add_axes((0.08, 0.13, 0.86, 0.78))
         axes.set_title(self._title, parse_math=False)
         if self._first:
             self._draw(axes, self._first)
@@ -74,21 +91,24 @@ class PlotSink(Sink):
         view = self.overview
         columns = -(-view.length // view.width)
         unit = 1 / first.rate if first.rate else first.decimation
-        edges = (first.start + np.arange(columns + 1) * view.width) * unit
+        edges = first.start - first.delay / first.decimation + np.arange(columns + 1) * view.width
+        edges *= unit
         label = "Quadratic Rényi entropy (nats)" if first.quantity == "entropy" else first.quantity
         axes.set_xlabel("Time (s)" if first.rate else "Sample")
         means = view.means[:, :columns]
         if view.channels > _MOST_LINES or self._levels is not None:
-            levels = np.arange(view.channels) if self._levels is None else self._levels
+            levels, name = self._channel_axis(first)
             half = (levels[-1] - levels[0]) / max(len(levels) - 1, 1) / 2 or 0.5
             extent = (edges[0], edges[-1], levels[0] - half, levels[-1] + half)
             drawn = means[~np.isnan(means)]
-            low, high = np.percentile(drawn, [0.2, 99.8]) if drawn.size else (0, 1)
+            low, high = np.percentile(drawn, [1, 99.8]) if drawn.size else (0, 1)
             image = axes.imshow(
                 means, aspect="auto", origin="lower", extent=extent, clim=(low, high)
             )
             axes.figure.colorbar(image, fraction=0.06, pad=0.02).set_label(label, parse_math=False)
-            axes.set_ylabel("Channel" if self._levels is None else "Value")
+            axes.set_ylabel(name)
+            axes.ticklabel_format(axis="y", useOffset=False)
+            self._mark(axes, unit / first.decimation, levels, half)
             return
         times = (edges[:-1] + edges[1:] + unit) / 2
         for channel, mean in enumerate(means):
@@ -97,10 +117,44 @@ class PlotSink(Sink):
             marker = "." if columns < 50 else ""
             axes.plot(times, mean, f"C{channel}{marker}-", linewidth=1, label=f"Channel {channel}")
         axes.set_xlim(edges[0], edges[-1] + unit / 2)
+        axes.set_ylim(axes.get_ylim())
         axes.set_ylabel(label, parse_math=False)
         axes.grid(alpha=0.3)
+        self._mark(axes, unit / first.decimation)
         if view.channels > 1:
             axes.legend(loc="upper right")
+
+    def _channel_axis(self, first: Chunk) -> tuple[Array, str]:
+        if self._levels is not None:
+            return self._levels, "Value"
+        if first.centres is None or not first.rate or (np.diff(first.centres) <= 0).any():
+            return np.arange(first.channels), "Channel"
+        megahertz = (self._tuning + first.centres * first.rate * first.decimation) / 1e6
+        return megahertz, "Frequency (MHz)" if self._tuning else "From the centre (MHz)"
+
+    def _mark(
+        self, axes: "Axes", unit: float, levels: Array | None = None, half: float = 0
+    ) -> None:
+        """Signals are boxes on a heat map, or bands behind lines. Faults are bars at the top."""
+        for is_signal, colour in (True, _SIGNAL_COLOUR), (False, _FAULT_COLOUR):
+            events = [event for event in self._events if (event["kind"] == "signal") == is_signal]
+            if not events:
+                continue
+            start, stop = unit * np.transpose([(event["start"], event["stop"]) for event in events])
+            style: dict[str, Any] = {"align": "edge", "edgecolor": colour, "linewidth": 1.2}
+            if is_signal and levels is not None:
+                bands = [event.get("channels", [event["channel"]] * 2) for event in events]
+                low, high = levels[np.minimum(np.transpose(bands), len(levels) - 1)]
+                bottom, height, style["fill"] = low - half, high - low + 2 * half, False
+            else:
+                bottom, height = (0, 1) if is_signal else (0.975, 0.025)
+                style |= {"color": colour, "transform": axes.get_xaxis_transform()}
+                style["alpha"] = 0.2 if is_signal else 1
+            axes.autoscale(False)
+            name = "Signal" if is_signal else "Fault"
+            bars = axes.bar(start, height, stop - start, bottom, **style)
+            corner: Any = "upper left" if is_signal else "upper right"
+            axes.figure.legend([bars], [name], loc=corner, frameon=False, borderpad=0.1)
 
     def writes(self) -> list[Path]:
         return [self._path]
@@ -109,8 +163,9 @@ class PlotSink(Sink):
         return {}
 
     def state(self) -> dict[str, Any]:
-        return {"overview": self.overview.state(), "_first": self._first}
+        kept = {name: getattr(self, name) for name in ("_first", "_events", "_tuning")}
+        return {"overview": self.overview.state()} | kept
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.overview.restore(state["overview"])
-        self._first = state["_first"]
+        self.overview.restore(state.pop("overview"))
+        vars(self).update(state)

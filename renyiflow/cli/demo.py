@@ -1,21 +1,14 @@
 """`renyiflow demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from renyiflow.cli.messages import reporting_errors
 
-_LENGTH, _RATE = 50_000, 1e6
-_SCENE = [
-    ("gaussian", 1.0),
-    ("uniform", 1.0),
-    ("laplacian", 1.0),
-    ("gaussian", 4.0),
-    ("laplacian", 0.25),
-]
-_AT_UNIT_DEVIATION = {"gaussian": 1.2655, "uniform": 1.2425, "laplacian": 1.0397}  # nats
+_RATE, _CHANNELS, _SNR = 1e6, 32, 4.0
+_LENGTH = 14 << 16  # each kind of event twice
 
 
 def demo(
@@ -23,21 +16,42 @@ def demo(
         "renyiflow-demo.png"
     ),
 ) -> None:
-    """Track noise that changes in shape and level, and compare with its true entropy."""
+    """Run the monitor on a simulated band, and show what it found beside the truth."""
     with reporting_errors():
-        import numpy as np
+        from renyiflow.blocks import Collect, Monitor, PlotSink, Scenario
 
-        from renyiflow.blocks import Collect, Entropy, IterableSource, NoiseSource, PlotSink
+        found, title = Collect(), f"A simulated band in {_CHANNELS} channels, with what was found"
+        scene = Scenario("mixed", _SNR, length=_LENGTH, rate=_RATE)
+        (scene | Monitor(_CHANNELS) | found | PlotSink(plot, title)).run()
 
-        parts = (NoiseSource(*part, length=_LENGTH, seed=seed) for seed, part in enumerate(_SCENE))
-        scene = IterableSource((chunk.samples for part in parts for chunk in part), _RATE)
-        title = ", ".join(f"{name} × {deviation:g}" for name, deviation in _SCENE)
-        readings = Collect()
-        (scene | Entropy() | readings | PlotSink(plot, title)).run()
-
-        settled = readings.samples.reshape(len(_SCENE), -1)[:, _LENGTH // 5 :].mean(axis=1)
-        print(f"{'Noise':<10}{'Deviation':>10}{'True (nats)':>13}{'Measured':>10}")
-        for (name, deviation), measured in zip(_SCENE, settled, strict=True):
-            true = _AT_UNIT_DEVIATION[name] + np.log(deviation)
-            print(f"{name:<10}{deviation:>10g}{true:>13.3f}{measured:>10.3f}")
+        print(f"{'Truth':<10}{'ms':>14}{'kHz':>7}   {'Found':<10}{'ms':>14}{'kHz':>7}  By")
+        unmatched = list(found.events)
+        for truth in (tag.value for tag in found.tags if tag.key == "truth"):
+            is_narrow = truth.get("signal") in ("tone", "psk", "ook", "pulses")
+            hertz = truth["cycles_per_sample"] * _RATE if is_narrow else None
+            left = _columns(truth.get("signal", truth["kind"]), truth, hertz)
+            during = [
+                event
+                for event in unmatched
+                if event["start"] < truth["stop"] and truth["start"] < event["stop"]
+            ]
+            for event in during:
+                unmatched.remove(event)
+                print(f"{left}   {_found(event)}")
+                left = " " * len(left)
+            if not during:
+                print(f"{left}   missed")
+        for event in unmatched:
+            print(f"{'nothing':<31}   {_found(event)}")
         print(f"The picture is in {plot}")
+
+
+def _columns(name: str, event: dict[str, float], hertz: float | None) -> str:
+    times = f"{1e3 * event['start'] / _RATE:.0f} to {1e3 * event['stop'] / _RATE:.0f}"
+    return f"{name:<10}{times:>14}{'' if hertz is None else round(hertz / 1e3):>7}"
+
+
+def _found(event: dict[str, Any]) -> str:
+    low, high = event.get("channels", (0, _CHANNELS))
+    hertz = event["frequency"] if high - low < _CHANNELS // 2 else None
+    return f"{_columns(event['kind'], event, hertz)}  {event.get('trigger', '')}".rstrip()

@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from renyiflow.cli.messages import reporting_errors
-from renyiflow.cli.options import Streams, with_streams
+from renyiflow.cli.options import Streams, with_groups
 
 
-@with_streams
+@with_groups
 def entropy(
     streams: Streams,
     inputs: Annotated[

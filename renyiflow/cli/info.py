@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from renyiflow.cli.messages import counted, reporting_errors
-from renyiflow.cli.options import FileOptions, with_streams
+from renyiflow.cli.options import FileOptions, with_groups
 from renyiflow.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
-@with_streams
+@with_groups
 def info(
     streams: FileOptions, file: Annotated[str, Argument(metavar="FILE", help="A recording.")]
 ) -> None:

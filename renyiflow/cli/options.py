@@ -55,7 +55,7 @@ class FileOptions:
 
 @dataclasses.dataclass
 class Streams(FileOptions):
-    """A command with a parameter of this type gets each field as an option; see `with_streams`."""
+    """A command with a parameter of this type gets each field as an option; see `with_groups`."""
 
     samples: Annotated[int | None, _option("N", "Stop after N samples.", min=1)] = None
     idle_timeout: Annotated[
@@ -105,20 +105,23 @@ class Streams(FileOptions):
     ] = None
 
 
-def with_streams(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of the command's `streams` parameter in its place."""
-    group = inspect.signature(command).parameters["streams"].annotation
-    shared = inspect.signature(group).parameters
-    own = [
-        each for each in inspect.signature(command).parameters.values() if each.name != "streams"
-    ]
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each of the command's dataclass parameters in its place."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in own if dataclasses.is_dataclass(each.annotation)
+    }
+    parameters = [each for each in own if each.name not in groups]
+    for group in groups.values():
+        parameters += inspect.signature(group).parameters.values()
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def flat(**arguments: Any) -> None:
-        streams = group(**{name: arguments.pop(name) for name in shared})
-        command(streams=streams, **arguments)
+        for name, group in groups.items():
+            fields = dataclasses.fields(group)
+            arguments[name] = group(**{each.name: arguments.pop(each.name) for each in fields})
+        command(**arguments)
 
-    parameters = [*own, *shared.values()]
     flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     flat.__annotations__ = {each.name: each.annotation for each in parameters}
     return flat

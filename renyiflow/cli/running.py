@@ -22,6 +22,10 @@ class _Tally(Sink):
         self.count += chunk.length
 
 
+def total_of(sources: Sequence[Source], limit: int | None) -> int | None:
+    return min(filter(None, (limit, *(source.length for source in sources))), default=None)
+
+
 def run(
     sources: Sequence[Source],
     limit: int | None,
@@ -30,19 +34,21 @@ def run(
     introduce: Callable[[Source], str],
     summarise: Callable[[int], None],
     checkpoint: Path | None = None,
+    shows_progress: bool = True,
 ) -> None:
     """Several sources are stacked as channels. `summarise` is given the count of samples."""
     tally, head = _Tally(), [Head(limit)] if limit else []
     graph = Flowgraph(Stack(*sources) if sources[1:] else sources[0], *head, tally, *rest)
-    total = min(filter(None, (limit, *(source.length for source in sources))), default=None)
     is_printing = any(STANDARD_OUTPUT in block.writes() for block in rest)
 
     def started() -> None:
         for source in sources:
             say(introduce(source))
 
-    with ProgressReport(total, may_draw=not (is_printing and os.isatty(STANDARD_OUTPUT))) as report:
-        outcome = graph.run(checkpoint, started=started, progress=lambda: report.show(tally.count))
+    may_draw = not (is_printing and os.isatty(STANDARD_OUTPUT))
+    with ProgressReport(total_of(sources, limit), may_draw) as report:
+        progress = (lambda: report.show(tally.count)) if shows_progress else None
+        outcome = graph.run(checkpoint, started=started, progress=progress)
     summarise(tally.count)
     report_losses(graph)
     if outcome.signal:

@@ -7,13 +7,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from renyiflow.cli.messages import counted, reporting_errors, say
-from renyiflow.cli.options import Streams, with_streams
+from renyiflow.cli.options import Streams, with_groups
 from renyiflow.errors import ParameterError
 
 _RATE, _FILE_LENGTH = 1e6, 1 << 20
 
 
-@with_streams
+@with_groups
 def simulate(
     streams: Streams,
     output: Annotated[str, Argument(metavar="ADDRESS|FILE", help="tcp://, ipc://, a file, or -.")],

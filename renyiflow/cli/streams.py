@@ -1,5 +1,6 @@
 """The sources and sinks that names and options stand for."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,15 @@ _INPUT_SOCKETS, _OUTPUT_SOCKETS = ("sub", "pull", "req"), ("pub", "push", "rep")
 
 def is_address(name: str) -> bool:
     return "://" in name
+
+
+def are_live(inputs: list[str], piped: bool = True) -> bool:
+    return any(is_address(name) or (piped and name == "-") for name in inputs)
+
+
+def title_for(inputs: list[str]) -> str:
+    title = ", ".join(name if is_address(name) else Path(name).name for name in inputs)
+    return os.fsencode(title).decode(errors="replace")
 
 
 def _socket(options: Streams, kinds: tuple[str, ...]) -> str:
@@ -76,7 +86,7 @@ def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:
 
 def sink_for(name: str, options: Streams, is_live: bool) -> Block:
     if is_address(name):
-        return _sender_for(name, options, not is_live if options.wait is None else options.wait)
+        return _sender_for(name, options, link_for(options, is_live))
     suffix = Path(name).suffix.lower()
     if suffix in _SINKS:
         return _SINKS[suffix](name)
@@ -89,13 +99,17 @@ def sink_for(name: str, options: Streams, is_live: bool) -> Block:
     )
 
 
-def _sender_for(name: str, options: Streams, wait: bool) -> Block:
-    link: dict[str, Any] = {
+def link_for(options: Streams, is_live: bool) -> dict[str, Any]:
+    """The settings that every sending block takes."""
+    return {
         "socket": _socket(options, _OUTPUT_SOCKETS),
         "bind": not options.out_connect,
-        "wait": wait,
+        "wait": not is_live if options.wait is None else options.wait,
         "curve": options.curve,
     }
+
+
+def _sender_for(name: str, options: Streams, link: dict[str, Any]) -> Block:
     if options.messages is None:
         return blocks.ZmqSink(
             name, options.out_format, key=options.out_key, pass_tags=options.pass_tags, **link

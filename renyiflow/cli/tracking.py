@@ -1,6 +1,5 @@
 """The flowgraph behind `renyiflow entropy`, and its summary."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -68,11 +67,9 @@ def track(
     streams.check_sockets(options, inputs, output)
     sinks: list[Block] = []
     if output is not None or not plot:
-        is_live = any(name == "-" or streams.is_address(name) for name in inputs)
-        sinks.append(streams.sink_for(output or "-", options, is_live))
+        sinks.append(streams.sink_for(output or "-", options, streams.are_live(inputs)))
     if plot:
-        title = ", ".join(name if streams.is_address(name) else Path(name).name for name in inputs)
-        sinks.append(PlotSink(plot, os.fsencode(title).decode(errors="replace")))
+        sinks.append(PlotSink(plot, streams.title_for(inputs)))
 
     def summarise(count: int) -> None:
         say(f"{counted(count, 'sample')}, {readings}")

@@ -28,10 +28,25 @@ _FINGERPRINT = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
+    return _cached(function, _OPTIONS)
+
+
+def listing_kernel(function: Function) -> Function:
+    """The same with the runtime, for one that returns a list of what it found."""
+    return _cached(function, _OPTIONS | {"_nrt": True})
+
+
+def listing(function: Function) -> Function:
+    """A helper that appends to such a list."""
+    register_jitable(error_model="numpy", _nrt=True)(function)
+    return function
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
     # Numba notices edits to a kernel's own file only. It names its cache after the function, so
     # this makes an edit to any helper start a new one.
     function.__qualname__ += f"_{_FINGERPRINT:08x}"
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -31,6 +31,7 @@ class Block:
     __array_ufunc__ = None  # so that `array | block` comes to __ror__, which explains
 
     is_source = False
+    is_view = False  # it only shows the stream, so a run may resume with or without it
     finished = False  # set it to end the stream early
     has_run = False
     stopping = threading.Event()  # the runner's own, once running. A block that waits must watch it
@@ -95,7 +96,7 @@ class Block:
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint saves: by default, every attribute that holds data or an estimator."""
-        ours = {"_arguments", "has_run", "stopping", *self.incidental}
+        ours = {"_arguments", "has_run", "stopping", "_device", *self.incidental}
         attributes = {
             name: value
             for name, value in vars(self).items()

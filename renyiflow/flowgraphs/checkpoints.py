@@ -15,9 +15,14 @@ from renyiflow.flowgraphs.block import Block, walk
 VERSION = 1
 
 
+def _saved_blocks(graph: Block) -> list[Block]:
+    return [block for block in walk(graph) if not block.is_view]
+
+
 def _outline(block: Block) -> dict[str, Any]:
     parameters = {name: saving.describe(value) for name, value in block.parameters().items()}
-    return {"block": type(block).__name__, "parts": len(block.parts()), "parameters": parameters}
+    parts = sum(not part.is_view for part in block.parts())
+    return {"block": type(block).__name__, "parts": parts, "parameters": parameters}
 
 
 def save(path: Path, graph: Block) -> None:
@@ -25,7 +30,7 @@ def save(path: Path, graph: Block) -> None:
     arrays: list[Any] = []
     blocks = [
         _outline(block) | {"state": saving.encode(block.state(), arrays, repr(block))}
-        for block in walk(graph)
+        for block in _saved_blocks(graph)
     ]
     manifest = json.dumps({"version": VERSION, "blocks": blocks}).encode()
     draft = path.with_name(f".{path.name}.part")
@@ -50,7 +55,7 @@ def load(path: Path, graph: Block) -> None:
     if version != VERSION:
         raise CheckpointError(f"{path} has format version {version}, from a newer renyiflow")
 
-    blocks = list(walk(graph))
+    blocks = _saved_blocks(graph)
     _check_same(path, saved, [_outline(block) for block in blocks])
     for block, entry in zip(blocks, saved, strict=True):
         block.restore(saving.decode(entry["state"], arrays))

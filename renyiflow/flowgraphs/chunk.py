@@ -10,6 +10,7 @@ from renyiflow.devices import to_host
 from renyiflow.errors import ParameterError
 
 Samples = Any  # a NumPy or CuPy array
+Event = dict[str, Any]  # ready for JSON, with at least `kind`, `channel`, `start` and `stop`
 
 
 class Tag(NamedTuple):
@@ -17,6 +18,7 @@ class Tag(NamedTuple):
 
     The keys in use are "time" (seconds since 1970), "frequency" and "rate" (Hz), and "gap"
     (how many of the source's samples were lost just before this one, or None if that is unknown).
+    The monitor's blocks add "floor" and "frames", for its detector.
     """
 
     index: int  # type: ignore[assignment]
@@ -36,6 +38,9 @@ class Chunk:
         decimation: How many of the source's samples each of these stands for.
         quantity: What the samples are, as sinks should label them.
         step: The quantiser's step at each sample, where a block has hidden it by scaling.
+        delay: By how many of the source's samples filters have held the signal back.
+        centres: Each channel's frequency in cycles a source sample, if a channeliser made it.
+        events: Those that have just been found to be over. The chunk may have no samples.
     """
 
     samples: Samples
@@ -45,6 +50,9 @@ class Chunk:
     decimation: int = 1
     quantity: str = "signal"
     step: Samples | None = None
+    delay: float = 0.0
+    centres: Samples | None = None
+    events: tuple[Event, ...] = ()
 
     def __post_init__(self) -> None:
         samples = self.samples
@@ -79,6 +87,8 @@ class Chunk:
     def with_samples(self, samples: Samples, **changes: Any) -> "Chunk":
         """Other samples in the same place in the stream."""
         changes.setdefault("step", None)
+        if self.centres is not None and getattr(samples, "shape", ())[:-1] != (self.channels,):
+            changes.setdefault("centres", None)
         return dataclasses.replace(self, samples=samples, **changes)
 
     def part(self, first: int, stop: int | None = None) -> "Chunk":
@@ -89,6 +99,7 @@ class Chunk:
             start=self.start + first,
             tags=tags_within(self.tags, self.start + first, self.start + stop),
             step=None if self.step is None else self.step[:, first:stop],
+            events=() if first else self.events,
         )
 
 
@@ -100,5 +111,7 @@ def join(chunks: Sequence[Chunk]) -> Chunk:
     """Consecutive chunks as one, on the host."""
     samples = np.concatenate([chunk.on_host() for chunk in chunks], axis=1)
     return chunks[0].with_samples(
-        samples, tags=tuple(tag for chunk in chunks for tag in chunk.tags)
+        samples,
+        tags=tuple(tag for chunk in chunks for tag in chunk.tags),
+        events=tuple(event for chunk in chunks for event in chunk.events),
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.flowgraphs.block import Link, Sink, Source, walk
+from renyiflow.flowgraphs.block import Block, Link, Source, walk
 from renyiflow.flowgraphs.chunk import Chunk, Samples, Tag, join, tags_within
 from renyiflow.flowgraphs.graph import Flowgraph
 
@@ -35,12 +35,13 @@ class _Feed(Source):
         return {"position": self.position}
 
 
-class _Record(Sink):
+class _Record(Block):
     def __init__(self) -> None:
         self.chunks: list[Chunk] = []
 
-    def write(self, chunk: Chunk) -> None:
-        self.chunks.append(chunk)
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        self.chunks += [chunk] * bool(chunk.length or chunk.events)
+        yield chunk
 
 
 def check_block(
@@ -52,9 +53,9 @@ def check_block(
 ) -> None:
     """Raise AssertionError, naming the rule, if a block breaks the contract.
 
-    The output, tags and files must be the same whether the input comes whole, a sample at a time,
-    in uneven or empty chunks, or across a checkpoint; and the input must be left as it was. A
-    source, which must be finite, is checked across a checkpoint only.
+    The output, tags, events and files must be the same whether the input comes whole, a sample at
+    a time, in uneven or empty chunks, or across a checkpoint; and the input must be left as it was.
+    A source, which must be finite, is checked across a checkpoint only.
 
     Args:
         make: Makes a new block each time that it is called.
@@ -114,6 +115,7 @@ def _summary(chunks: list[Chunk]) -> dict[str, Any]:
         "samples": output.samples,
         "indices": np.concatenate([chunk.source_indices() for chunk in chunks]),
         "tags": output.tags,
+        "events": sorted(map(repr, output.events)),
         "rates": {chunk.rate for chunk in chunks},
     }
 

@@ -16,20 +16,21 @@ class Decimation:
         """The samples of this chunk that end a group."""
         return slice((-chunk.start - 1) % self.every, None, self.every)
 
-    def output(self, chunk: Chunk, samples: Samples, quantity: str) -> Chunk:
+    def output(self, chunk: Chunk, samples: Samples, quantity: str, **changes: Any) -> Chunk:
         """The chunk for the outputs at `kept(chunk)`."""
         start, stop = chunk.start // self.every, chunk.stop // self.every
         # After a gap, the group that a tag waited for may never come.
         waited = [tag._replace(index=max(tag.index, start)) for tag in self._waiting]
         tags = waited + [self._moved(tag, chunk.rate) for tag in chunk.tags]
         self._waiting = [tag for tag in tags if tag.index >= stop]
-        return Chunk(
+        return chunk.with_samples(
             samples,
-            chunk.rate and chunk.rate / self.every,
-            start,
-            tuple(tag for tag in tags if tag.index < stop),
-            chunk.decimation * self.every,
-            quantity,
+            rate=chunk.rate and chunk.rate / self.every,
+            start=start,
+            tags=tuple(tag for tag in tags if tag.index < stop),
+            decimation=chunk.decimation * self.every,
+            quantity=quantity,
+            **changes,
         )
 
     def _moved(self, tag: Tag, rate: float | None) -> Tag:

@@ -62,7 +62,7 @@ class Run:
         self._has_begun, due = True, time.monotonic() + self._interval
         for chunk in self._graph.generate():
             if chunk is not None:
-                if chunk.length:
+                if chunk.length or chunk.events:
                     yield chunk
                 continue
             if self._progress:
@@ -74,7 +74,7 @@ class Run:
                 due = time.monotonic() + self._interval
         # Saved before the drain, which a resumed run undoes by cutting its files back.
         self._save()
-        yield from (chunk for chunk in self._graph.drain() if chunk.length)
+        yield from (chunk for chunk in self._graph.drain() if chunk.length or chunk.events)
 
     def _save(self) -> None:
         if self._checkpoint:

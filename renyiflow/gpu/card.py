@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from renyiflow.gpu import slab
 from renyiflow.gpu.translate import to_cuda
 
 DeviceArray = Any
+Source = Callable[[int, bool], str]
 
 WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels with a thread a row
 SEGMENT = 8 * WIDE  # samples of the recurrence that one block takes
 OPTIONS = ("--std=c++17",)
-_FILES = "common.cuh", "gather.cu", "track.cu", "sums.cu", "recur.cu"
+_FILES = "device.cuh", "common.cuh", "gather.cu", "track.cu", "sums.cu", "recur.cu"
 _INSTALL = "install renyiflow's extra `cuda12` or `cuda13`, to match the driver"
 
 
@@ -48,23 +49,27 @@ def explaining_memory() -> Iterator[None]:
 
 
 def source(axes: int, is_wide: bool) -> str:
-    """All the kernels, for real or I/Q points of float32 or, if wide, float64."""
+    """The recursion's kernels, for real or I/Q points of float32 or, if wide, float64."""
+    return assemble(axes, is_wide, slab.DECLARATION, _FILES)
+
+
+def assemble(axes: int, is_wide: bool, declaration: str, files: Sequence[str]) -> str:
     sizes = f"AXES = {axes}, WIDE = {WIDE}, NARROW = {NARROW}, SEGMENT = {SEGMENT}"
     return "\n".join(
         [
             "using Index = long long;",
             f"using Point = {'double' if is_wide else 'float'};",
-            f"constexpr int {sizes};",
+            f"enum {{ {sizes} }};",
             to_cuda(rules),
-            slab.DECLARATION,
-            *(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in _FILES),
+            declaration,
+            *(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in files),
         ]
     )
 
 
 class Kernels:
-    def __init__(self, cupy: Any, axes: int, is_wide: bool) -> None:
-        module = cupy.RawModule(code=source(axes, is_wide), options=OPTIONS)
+    def __init__(self, cupy: Any, code: str) -> None:
+        module = cupy.RawModule(code=code, options=OPTIONS)
         try:
             module.compile()
         except (RuntimeError, OSError, ImportError) as error:
@@ -86,14 +91,14 @@ class Kernels:
         self._function(name)((blocks,), (threads,), (arguments,))
 
 
-def kernels(cupy: Any, axes: int, is_wide: bool) -> Kernels:
+def kernels(cupy: Any, axes: int, is_wide: bool, write: Source = source) -> Kernels:
     """Compiled once for each card. CuPy also keeps them on disk."""
-    return _kernels_on(cupy.cuda.runtime.getDevice(), cupy, axes, is_wide)
+    return _kernels_on(cupy.cuda.runtime.getDevice(), cupy, axes, is_wide, write)
 
 
 @functools.cache
-def _kernels_on(device: int, cupy: Any, axes: int, is_wide: bool) -> Kernels:
-    return Kernels(cupy, axes, is_wide)
+def _kernels_on(device: int, cupy: Any, axes: int, is_wide: bool, write: Source) -> Kernels:
+    return Kernels(cupy, write(axes, is_wide))
 
 
 class Buffers:

@@ -40,18 +40,24 @@ _FIELDS = {
     "output_steps": "float*",
     "output_row_length first_kept kept_stride kept": "Index",
 }
-_TYPES = {name: kind for names, kind in _FIELDS.items() for name in names.split()}
 
+
+def fields_of(groups: dict[str, str]) -> dict[str, str]:
+    return {name: kind for names, kind in groups.items() for name in names.split()}
+
+
+def declare(fields: dict[str, str]) -> str:
+    return "\n".join(
+        ["struct Slab {", *(f"  {kind} {name};" for name, kind in fields.items()), "};"]
+    )
+
+
+_TYPES = fields_of(_FIELDS)
 DTYPE = np.dtype([*((name, "i8") for name in _TYPES), ("settings", "f8", len(Settings._fields))])
-DECLARATION = "\n".join(
-    [
-        "struct Slab {",
-        *(f"  {kind} {name};" for name, kind in _TYPES.items()),
-        "  rules::Settings settings;",
-        "};",
-        "#define PART_TYPES "
-        + " ".join(f"X({n}, {kind})" for n, kind in enumerate(PARTS.values())),
-    ]
+DECLARATION = (
+    declare(_TYPES | {"settings": "rules::Settings"})
+    + "\n#define PART_TYPES "
+    + " ".join(f"X({n}, {kind})" for n, kind in enumerate(PARTS.values()))
 )
 
 

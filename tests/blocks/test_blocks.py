@@ -20,13 +20,30 @@ from tests.reference import draw
 pytestmark = pytest.mark.usefixtures("folder")
 
 # These need a peer, and have their own tests.
-LINKED = {name for name in b.__all__ if ".network." in getattr(b, name).__module__}
+LINKED = {name for name in b.__all__ if ".network." in getattr(b, name).__module__} | {"WebView"}
 CASES = {
     "Add": lambda: b.Add(b.Scaler(), np.abs),
     "ArraySource": lambda: b.ArraySource(
         np.arange(90), tags=[Tag(40, "time", 1.0)], chunk_length=7
     ),
     "Bursts": lambda: b.Bursts(50, 20),
+    "AnnotationSink": lambda: (
+        (source := b.FileSource("in.cs16", chunk_length=11))
+        | b.Health()
+        | b.AnnotationSink("out.sigmf-meta", source)
+    ),
+    "Channeliser": lambda: b.Channeliser(3),
+    "Clips": lambda: b.Clips(b.Health(), "clips"),
+    "Detector": lambda: b.Statistics(32) | b.Detector(0.01),
+    "EventSink": lambda: (
+        b.Scenario(length=150_000, chunk_length=20_000) | b.Monitor() | b.EventSink("events")
+    ),
+    "FirFilter": lambda: b.FirFilter(decimation=3),
+    "FrequencyShift": lambda: b.FrequencyShift(1234.5),
+    "Health": b.Health,
+    "Monitor": lambda: b.Monitor(2, frame=32),
+    "Statistics": lambda: b.Statistics(32, only="shape"),
+    "Timestamp": lambda: b.NoiseSource(length=90, chunk_length=7) | b.Timestamp(),
     "Callback": lambda: b.Callback(id),
     "Collect": b.Collect,
     "CsvSink": lambda: b.CsvSink("out.csv"),

@@ -3,8 +3,6 @@ import json
 import os
 import resource
 import signal
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -15,35 +13,18 @@ import zmq
 from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
-from renyiflow import cli
 from renyiflow.blocks import Collect, Head, ZmqSource
 from renyiflow.formats import gr_stream
+from tests.cli.conftest import start
 from tests.conftest import free_address
 from tests.reference import draw
 
-COMMAND = [sys.executable, "-m", "renyiflow"]
 X = draw("complex", 30_000).astype(np.complex64)
 
 
 @pytest.fixture(autouse=True)
 def recording(folder):
     X.tofile("in.cf32")
-
-
-@pytest.fixture
-def run(capfd, monkeypatch):
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["renyiflow", *line.split()])
-        with pytest.raises(SystemExit) as ending:
-            cli.main()
-        return ending.value.code or 0, *capfd.readouterr()
-
-    return run
-
-
-def start(line, **settings):
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    return subprocess.Popen(COMMAND + line.split(), **(pipes | settings))
 
 
 def table(source):
@@ -228,8 +209,8 @@ def test_help_loads_no_heavy_library():
 
 def test_demo(run):
     _, out, _ = run("demo")
-    true, measured = np.loadtxt(out.splitlines()[1:-1], usecols=(2, 3)).T
-    assert_allclose(measured, true, atol=0.06)
+    assert "missed" not in out and "nothing" not in out
+    assert all(out.count(f"\n{name} ") == 2 for name in ("tone", "psk", "jamming", "stuck"))
     assert Path("renyiflow-demo.png").exists()
 
 

@@ -69,6 +69,18 @@ def send_pdus(address):
     sys.stdin.read()
 
 
+def channelise(channels, taps):
+    from gnuradio.filter import pfb
+
+    graph, bank = gr.top_block(), pfb.channelizer_ccf(channels, taps, 1.0)
+    sinks = [blocks.vector_sink_c() for _ in range(channels)]
+    graph.connect(blocks.vector_source_c(np.load("given.npy").tolist()), bank)
+    for channel, sink in enumerate(sinks):
+        graph.connect((bank, channel), sink)
+    graph.run()
+    np.save("received.npy", [sink.data() for sink in sinks])
+
+
 def host(every, scale):
     """Our blocks, on the (channels, time) samples in given.npy."""
     from renyiflow.gnuradio import hosting

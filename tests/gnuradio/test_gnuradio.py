@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from renyiflow import blocks as b
+from renyiflow.estimators.filtering import low_pass
 from renyiflow.flowgraphs import Tag
 from tests.blocks.network.test_zmq import PATIENCE, collect
 from tests.conftest import missing
@@ -132,3 +133,23 @@ def test_the_example_builds_and_runs(folder):
     entropies = np.fromfile("entropy.f32", "f4")
     assert len(entropies) == 2000
     assert abs(entropies[50:].mean() - true_entropy("complex", 0.5**0.5)) < 0.06
+
+
+def test_our_channeliser_is_gnu_radios():
+    x, taps = draw("complex", 16 * 500).astype(np.complex64), low_pass(16)
+    np.save("given.npy", x)
+    with peer("channelise", 16, taps.tolist()) as process:
+        ending_of(process)
+    theirs = np.fft.fftshift(np.load("received.npy"), axes=0)
+    (ours,) = b.ArraySource(x) | b.Channeliser(16)
+    # GNU Radio counts a carrier's phase from the last sample of a group, and we from the first.
+    turned = ours.samples * np.exp(2j * np.pi * ours.centres * 15)[:, None]
+    assert theirs.shape[1] > 400
+    assert_allclose(turned[:, : theirs.shape[1]], theirs, atol=1e-5)
+
+
+def test_gnu_radio_reads_our_events(address):
+    with peer("receive_message", address) as process:
+        sink = b.ZmqEventSink(address, pmt=True, socket="push")
+        _, event = send_to(process, b.Scenario("stuck", length=1 << 16) | b.Monitor() | sink)
+    assert (event["kind"], event["stop"] - event["start"]) == ("stuck", 16_384)

@@ -108,6 +108,9 @@ class DeviceArray:
         self.card.stream.queue.append(lambda: np.copyto(result.values, self.values))
         return result
 
+    def copy(self):
+        return self.astype(self.dtype)
+
     def fill(self, value):
         self.card.stream.queue.append(lambda: self.values.fill(value))
 
@@ -137,6 +140,7 @@ class Card(types.ModuleType):
         self.backwards, self.edit, self.memory = backwards, edit, memory
         self.stream, self.counts = Stream(), collections.Counter()
         self.allocations = []  # never freed, as queued work may still use them
+        self.fft = types.SimpleNamespace(fft=self._transform)
         self.cuda = types.SimpleNamespace(
             Stream=Stream,
             Event=Event,
@@ -156,7 +160,29 @@ class Card(types.ModuleType):
         )
 
     def zeros(self, shape, dtype):
-        return self.asarray(np.zeros(shape, dtype))
+        return self.full(shape, 0, dtype)
+
+    def full(self, shape, value, dtype):
+        return self.asarray(np.full(shape, value, dtype))
+
+    def _later(self, function, arrays, dtype=None):
+        """What a NumPy function makes of the arrays, once the stream has come to it."""
+        blank = function([np.zeros_like(each.values) for each in arrays])
+        result = self.empty(blank.shape, dtype or blank.dtype)
+        self.stream.queue.append(
+            lambda: np.copyto(result.values, function([each.values for each in arrays]))
+        )
+        return result
+
+    def concatenate(self, arrays, axis):
+        return self._later(lambda values: np.concatenate(values, axis), arrays)
+
+    def _transform(self, array):
+        def transform(values):
+            with np.errstate(invalid="ignore"):
+                return np.fft.fft(values[0])
+
+        return self._later(transform, [array], array.dtype)
 
     def asarray(self, array, dtype=None):
         if isinstance(array, DeviceArray):

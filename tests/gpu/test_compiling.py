@@ -8,19 +8,20 @@ import sys
 import pytest
 
 from renyiflow.errors import DeviceError
-from renyiflow.gpu import card
+from renyiflow.gpu import card, monitoring
 from tests.conftest import missing
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
 @pytest.mark.parametrize("axes", [1, 2])
 @pytest.mark.parametrize("is_wide", [False, True])
-def test_compiles_without_spills(architecture, axes, is_wide):
+@pytest.mark.parametrize("write", [card.source, monitoring.source])
+def test_compiles_without_spills(architecture, axes, is_wide, write):
     try:
         from cupy_backends.cuda.libs import nvrtc
     except ImportError:
         missing("CuPy and NVRTC: `make test-gpu` installs them")
-    source = card.source(axes, is_wide)
+    source = write(axes, is_wide)
     program = nvrtc.createProgram(source, "renyiflow.cu", [], [])
     try:
         # CuPy adds -ftz=true to the options.
@@ -51,8 +52,10 @@ def test_compute_sanitizer(tool):
         pytest.skip("needs a GPU")
     if not shutil.which("compute-sanitizer"):
         missing("compute-sanitizer on the PATH")
-    chosen = "card and (every_guard or thinning or shapes or scattered or faint or flowgraph)"
-    tests = [sys.executable, "-m", "pytest", "-q", "tests/gpu/test_kernels.py", "-k", chosen]
+    chosen = (
+        "card and (every_guard or thinning or shapes or scattered or faint or flowgraph or monitor)"
+    )
+    tests = [sys.executable, "-m", "pytest", "-q", "tests/gpu", "-k", chosen]
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *tests]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:]

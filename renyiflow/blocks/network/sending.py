@@ -27,6 +27,8 @@ _PARTING = 0.2  # the same, after a stop
 class Sender(Sink):
     """Subclasses call `ready` and then `post`. Samples given up on are counted in `unsent`."""
 
+    unit = "samples"
+
     def __init__(
         self,
         address: str,
@@ -109,7 +111,7 @@ class Sender(Sink):
         # A publisher always polls as ready, even when it is not to drop.
         event = 0 if self._socket_name == "pub" else zmq.POLLOUT
         if not self._until(
-            lambda: self._endpoint.offer(frames), event, "a receiver to take samples"
+            lambda: self._endpoint.offer(frames), event, f"a receiver to take {self.unit}"
         ):
             return False
         self._still_queued()
@@ -142,7 +144,7 @@ class Sender(Sink):
         self._resources.close()
         if self.unsent:
             logger.warning(
-                "%s: no receiver took the last %s samples", self.address, f"{self.unsent:,}"
+                "%s: no receiver took the last %s %s", self.address, f"{self.unsent:,}", self.unit
             )
 
     def parameters(self) -> dict[str, Any]:

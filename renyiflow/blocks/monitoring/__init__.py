@@ -1,0 +1,1 @@
+"""The blocks that find events, and those that store or show them."""

@@ -1,0 +1,188 @@
+"""The detector block."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from renyiflow.blocks.monitoring.bearings import Bearings, between_tags
+from renyiflow.blocks.monitoring.statistics import NAMES
+from renyiflow.errors import ParameterError, WiringError, require_count, require_positive
+from renyiflow.estimators.monitoring import changes, detection
+from renyiflow.estimators.monitoring.changes import SILENCE, WATCHED, Tuning
+from renyiflow.estimators.monitoring.frames import FrameStatistics, null_spreads
+from renyiflow.estimators.monitoring.merging import Signal
+from renyiflow.estimators.samples import Array
+from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.flowgraphs.chunk import Event
+
+FALSE_ALARMS = 1e-9
+SETTLE, _LEAST_SETTLE = 1 << 22, 512  # samples of the source, and frames
+_PAUSES, _CHANNELISED_PAUSES = (16, 32), (4, 32)  # frames, which behind a channeliser are long
+_MOST_CHANGE = 300.0  # dB: from silence, a change has no size
+_STUCK_REMEMBERED = 4096
+_SECONDS_IN = {"": 0, "s": 1, "second": 1, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
+
+
+class Detector(Block):
+    """Finds signals in the output of `Statistics`. It gives each channel's entropy, with events.
+
+    A signal is a change, up or down, in level, shape, spectrum or offset from what has been
+    learned of the channel. Behind a `Channeliser`, neighbouring channels make one event.
+
+    Args:
+        false_alarms: How many events noise may cause, over all channels, for each sample time of
+            the source. If the rate is known, it may be text such as "2/hour".
+        merge: The longest pause within one event, in the source's samples. By default it is as
+            long as the event so far, from 16 frames (4 behind a channeliser) to 32.
+        settle: After so many of the source's samples, a signal is reported and becomes the
+            baseline. By default 2²², and at least 512 frames.
+    """
+
+    def __init__(
+        self,
+        false_alarms: float | str = FALSE_ALARMS,
+        *,
+        merge: int | None = None,
+        settle: int | None = None,
+    ) -> None:
+        self._false_alarms, self._period = _parse_rate(false_alarms)
+        self._merge = None if merge is None else require_count("merge", merge, 0, 1 << 60)
+        self._settle = None if settle is None else require_count("settle", settle, most=1 << 60)
+        self._bearings = Bearings()
+        self._channels: Array | None = None
+        self._frames: dict[str, int] = {}
+        self._floor = 0.0  # as a power, at the source
+        self._blind_until = 0  # a frame's number
+        self._stuck: list[list[int]] = []  # the channel, start and stop of recent ones
+        self._end: Chunk | None = None  # with no samples, where the next are expected
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        if chunk.quantity != "statistics":
+            raise WiringError(f"{self} must follow Statistics(), but was given {chunk.quantity}")
+        self._remember_stuck(chunk.events)
+        events = [event for part in between_tags(chunk) for event in self._advance(part)]
+        entropies = np.nan_to_num(FrameStatistics(*np.split(chunk.samples, len(NAMES))).entropy)
+        yield chunk.with_samples(
+            entropies, quantity="entropy", centres=chunk.centres, events=(*chunk.events, *events)
+        )
+
+    def _advance(self, part: Chunk) -> list[Event]:
+        statistics = FrameStatistics(*np.split(part.samples, len(NAMES)))
+        told = {tag.key: tag.value for tag in part.tags}
+        self._frames, self._floor = told.get("frames", self._frames), told.get("floor", self._floor)
+        is_new = self._end is None or self._bearings.is_retuned(part)
+        has_gap = self._end is not None and (part.start != self._end.start or "gap" in told)
+        is_long_gap = self._end is not None and part.start - self._end.start > _PAUSES[0]
+        events = self._finish() if is_new or is_long_gap else []
+        if is_new or self._channels is None:
+            self._channels = detection.fresh(len(statistics.level))
+        if has_gap or (is_new and (part.delay or self._end)):
+            # These frames hold samples from before the break, or a filter's response to it.
+            reach = 2 * part.delay / part.decimation
+            self._blind_until = part.start + math.ceil(reach) + bool(self._end)
+        self._bearings.follow(part)
+        self._end = part.with_samples(
+            np.empty((len(self._channels), 0)),
+            start=part.stop, tags=(), events=(), quantity="entropy", centres=part.centres,
+        )  # fmt: skip
+        values = detection.watched_values(statistics)
+        values[: max(self._blind_until - part.start, 0)] = np.nan
+        signals = detection.detect(
+            values, part.start, self._channels, _bank_width(part), self._tuning(part)
+        )
+        return events + self._events(signals, part)
+
+    def _tuning(self, part: Chunk) -> Tuning:
+        assert self._channels is not None
+        frame, span = self._frames["length"], part.decimation
+        spreads = null_spreads(frame, self._frames["axes"])
+        floor = self._floor * frame / span  # a filter passes its share of the quantiser's noise
+        pauses = _PAUSES if part.centres is None else _CHANNELISED_PAUSES
+        pauses = pauses if self._merge is None else (self._merge // span,) * 2
+        settle = (
+            max(SETTLE // span, _LEAST_SETTLE) if self._settle is None else self._settle // span
+        )
+        if self._period and not part.rate:
+            raise ParameterError("false alarms by the second, hour or day need a sample rate")
+        samples_per_alarm = (self._period * (part.rate or 0) * span or 1) / self._false_alarms
+        return Tuning(
+            tuple(float(getattr(spreads, name)) for name in WATCHED),
+            changes.thresholds(samples_per_alarm / span * len(self._channels)),
+            10 * math.log10(floor) if floor else SILENCE,
+            *pauses,
+            max(settle, 1),
+        )
+
+    def _finish(self) -> list[Event]:
+        if self._end is None or self._channels is None:
+            return []
+        end = self._end
+        signals = detection.finish(self._channels, _bank_width(end), end.start, self._tuning(end))
+        return self._events(signals, end)
+
+    def drain(self) -> Iterator[Chunk]:
+        if end := self._end:
+            events = tuple(event | {"unfinished": True} for event in self._finish())
+            yield end.with_samples(end.samples, events=events)
+
+    def _events(self, signals: list[Signal], part: Chunk) -> list[Event]:
+        events = (self._event(signal, part) for signal in signals)
+        return [event for event in events if not self._is_stuck(event, part)]
+
+    def _event(self, signal: Signal, part: Chunk) -> Event:
+        channel, low, high, start, stop, trigger, change, score, is_lasting = signal
+        start, stop = (max(round(at * part.decimation - part.delay), 0) for at in (start, stop))
+        event: Event = {"kind": "signal", "channel": channel, "start": start, "stop": stop}
+        event["trigger"] = WATCHED[trigger]
+        event["change"] = round(min(max(change, -_MOST_CHANGE), _MOST_CHANGE), 3)
+        event["score"] = round(score, 1)
+        self._bearings.stamped(event)
+        if part.centres is not None:
+            event["channels"] = [low, high]
+        if part.centres is not None and part.rate:
+            half = self._frames["length"] / part.decimation / 2
+            edges = part.centres[low] - half, part.centres[high] + half
+            event["frequency"] = self._bearings.hertz(part.centres[channel])
+            event["band"] = [self._bearings.hertz(edge) for edge in edges]
+        return event | {"lasting": True} if is_lasting else event
+
+    def _remember_stuck(self, events: tuple[Event, ...]) -> None:
+        for event in events:
+            if event["kind"] == "stuck":
+                ends = [event["channel"], event["start"]]
+                earlier = next((old for old in self._stuck if old[::2] == ends), None)
+                self._stuck.append([event["channel"], (earlier or ends)[1], event["stop"]])
+        del self._stuck[:-_STUCK_REMEMBERED]
+
+    def _is_stuck(self, event: Event, part: Chunk) -> bool:
+        """A frozen input is a fall in level too, but it already has its event."""
+        source, slack = event["channel"] // _bank_width(part), 2 * (part.decimation + part.delay)
+        return any(
+            channel == source and start - slack <= event["start"] and event["stop"] <= stop + slack
+            for channel, start, stop in self._stuck
+        )
+
+
+def _parse_rate(rate: float | str) -> tuple[float, int]:
+    """A count, and the seconds that it is for, or 0 if it is for a sample."""
+    count, _, unit = str(rate).partition("/")
+    try:
+        number, seconds = float(count), _SECONDS_IN[unit.strip().lower()]
+    except (ValueError, KeyError):
+        raise ParameterError(
+            f"false_alarms is a rate for each sample, such as 1e-9, or such as 2/hour, not {rate!r}"
+        ) from None
+    if not seconds and number > 0.01:
+        raise ParameterError(
+            f"{number:g} false alarms for each sample is too many: did you mean {number:g}/hour?"
+        )
+    return require_positive("false_alarms", number, 1e-30), seconds
+
+
+def _bank_width(chunk: Chunk) -> int:
+    """How many channels were cut from each input."""
+    if chunk.centres is None:
+        return 1
+    restarts = np.flatnonzero(np.diff(chunk.centres) <= 0)
+    return int(restarts[0]) + 1 if restarts.size else len(chunk.centres)

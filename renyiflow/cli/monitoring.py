@@ -1,0 +1,127 @@
+"""The flowgraph behind `renyiflow monitor`, and its summary."""
+
+import collections
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from renyiflow import blocks
+from renyiflow.blocks.monitoring.monitor import SHORT_BURSTS
+from renyiflow.blocks.output_file import STANDARD_OUTPUT
+from renyiflow.cli import running, streams
+from renyiflow.cli.messages import counted, say
+from renyiflow.cli.monitor import Detection, Outputs
+from renyiflow.cli.options import Streams
+from renyiflow.errors import ParameterError
+from renyiflow.estimators.monitoring.changes import OPENING
+from renyiflow.flowgraphs import Block, Chunk, Source
+from renyiflow.formats import sigmf
+
+
+class _Census(Block):
+    def __init__(self) -> None:
+        self.kinds: dict[str, int] = {}
+        self.frames = self.span = 0
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        for event in chunk.events:
+            self.kinds[event["kind"]] = self.kinds.get(event["kind"], 0) + 1
+        self.frames, self.span = self.frames + chunk.length, chunk.decimation
+        yield chunk
+
+
+class _Linger(Block):
+    """Keeps the live page up after a recording has ended, for as long as someone is there."""
+
+    is_view = True
+
+    def drain(self) -> Iterator[Chunk]:
+        if sys.stderr.isatty() and not self.stopping.is_set():
+            say("the input has ended; the page stays up until Ctrl-C")
+            while not self.stopping.is_set():
+                time.sleep(0.1)
+        yield from ()
+
+
+def describe_kinds(kinds: dict[str, int]) -> str:
+    counts = ", ".join(
+        f"{count:,} {kind}" for kind, count in collections.Counter(kinds).most_common()
+    )
+    return counted(sum(kinds.values()), "event") + (f" ({counts})" if counts else "")
+
+
+def settings_for(detection: Detection) -> dict[str, Any]:
+    """The keywords of `Monitor`."""
+    given = {name: value for name, value in vars(detection).items() if value is not None}
+    return (SHORT_BURSTS if given.pop("short_bursts") else {}) | given
+
+
+def _event_sink(name: str, source: Source, options: Streams, is_live: bool) -> Block:
+    if streams.is_address(name):
+        if options.messages not in (None, "dict"):
+            raise ParameterError("events are sent as JSON or, with --messages dict, as PMTs")
+        link = streams.link_for(options, is_live)
+        return blocks.ZmqEventSink(name, pmt=bool(options.messages), key=options.out_key, **link)
+    if Path(name).suffix.lower() == sigmf.META:
+        return blocks.AnnotationSink(name, source)  # type: ignore[arg-type]
+    return blocks.EventSink(name)
+
+
+def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: Streams) -> None:
+    monitor: Block = blocks.Monitor(**settings_for(detection))
+    if outputs.clips:
+        monitor = blocks.Clips(monitor, outputs.clips)
+    targets = outputs.events or ["-"]
+    addresses = (name for name in (*targets, outputs.output or "") if streams.is_address(name))
+    streams.check_sockets(options, inputs, next(addresses, None))
+    sources = [streams.source_for(name, options) for name in inputs]
+    is_live, title, census = streams.are_live(inputs), streams.title_for(inputs), _Census()
+
+    # On a terminal, events scroll by above the view instead of being written through it.
+    is_viewed = sys.stderr.isatty() and outputs.output != "-"
+    prints = is_viewed and "-" in targets and os.isatty(STANDARD_OUTPUT)
+    sinks = [
+        _event_sink(name, sources[0], options, is_live)
+        for name in targets
+        if not (prints and name == "-")
+    ]
+    if outputs.output:
+        sinks.append(streams.sink_for(outputs.output, options, is_live))
+    if outputs.plot:
+        sinks.append(blocks.PlotSink(outputs.plot, title))
+    views: list[Block] = []
+    if is_viewed:
+        from renyiflow.cli.live_view import LiveView
+
+        views.append(LiveView(running.total_of(sources, options.samples), prints))
+    if outputs.web or outputs.listen:
+        from renyiflow.blocks.monitoring.web import LISTEN, WebView
+
+        views += [WebView(outputs.listen or LISTEN, title), _Linger()]
+
+    def summarise(count: int) -> None:
+        say(f"{counted(count, 'sample')}, {describe_kinds(census.kinds)}")
+        if count and census.frames <= 2 * OPENING:
+            say(
+                f"warning: that is {counted(census.frames, 'frame')} of {census.span:,} samples, "
+                "too few to learn a baseline and find a signal: use fewer --channels"
+            )
+
+    running.run(
+        sources,
+        options.samples,
+        [
+            *[blocks.Timestamp()] * streams.are_live(inputs, piped=False),
+            monitor,
+            census,
+            *sinks,
+            *views,
+        ],
+        introduce=streams.describe,
+        summarise=summarise,
+        checkpoint=outputs.checkpoint,
+        shows_progress=not is_viewed,
+    )

@@ -1,0 +1,143 @@
+"""Makes one event of the spells that a signal causes in neighbouring channels of a filter bank."""
+
+import math
+from typing import Any
+
+from renyiflow.estimators.compiler import called, inlined, listing
+from renyiflow.estimators.monitoring.changes import (
+    CLOSED,
+    IDLE,
+    LEVEL,
+    OPEN,
+    WATCHED,
+)
+from renyiflow.estimators.samples import Array
+
+# channel, lowest and highest channel, start, stop, trigger, its change, its score, and if it lasts
+Signal = tuple[int, int, int, int, int, int, float, float, bool]
+
+_TOGETHER = 4  # frames, between starts that are one start
+_REACH = 16  # channels, over which a faint rise in level is bridged
+_FAINT = 6.0  # dB
+_SLACK = 2  # frames
+_MAIN = 0.03  # of the strongest channel's energy
+_SKIRT = 0.1  # keying puts less than this share of a signal's power, over Δ², in a channel Δ away
+_COUNT = len(WATCHED)
+
+
+@inlined
+def _trigger(channel: Any) -> int:
+    best = 0
+    for which in range(_COUNT):
+        best = which if channel.evidence[which] > channel.evidence[best] else best
+    return best
+
+
+@inlined
+def _excess(channel: Any) -> Any:
+    return channel.excess / channel.firings
+
+
+@inlined
+def _is_faint(channel: Any) -> Any:
+    """Such a signal is found in some of its channels only, and at various times."""
+    return _trigger(channel) == LEVEL and abs(channel.moved[LEVEL]) < _FAINT * channel.frames[LEVEL]
+
+
+@inlined
+def _are_kin(one: Any, other: Any, empty_between: int) -> Any:
+    if one.start >= other.stop + _SLACK or other.start >= one.stop + _SLACK:
+        return False
+    if _is_faint(one) and _is_faint(other):
+        return True
+    shorter = min(one.stop - one.start, other.stop - other.start)
+    if empty_between or max(one.stop - one.start, other.stop - other.start) > 4 * shorter:
+        return False
+    return abs(one.start - other.start) <= max(_TOGETHER, shorter // 4)
+
+
+@called
+def _next_kin(bank: Array, at: int) -> int:
+    """The next channel up that is part of the same signal, or −1. It may be past another signal."""
+    empty = 0
+    for other in range(at + 1, min(at + 1 + _REACH, len(bank))):
+        if bank[other].status == IDLE:
+            empty += 1
+        elif _are_kin(bank[at], bank[other], empty):
+            return other
+    return -1
+
+
+@inlined
+def _skirt(total: float, greatest: float) -> float:
+    """Of a run of channels. A signal that is several wide has skirts as many times higher."""
+    return _SKIRT * total * (total / greatest) if greatest else 0.0
+
+
+@called
+def _is_spill(bank: Array, here: int, is_narrow: bool, start: int, stop: int) -> bool:
+    """Whether stronger signals nearby, which lasted at least as long, account for this channel."""
+    # A faint signal is seen only where noise has added to it.
+    excess = abs(_excess(bank[here])) * (0.4 if _is_faint(bank[here]) else 1.0)
+    spill = total = greatest = 0.0
+    for at in range(len(bank)):
+        other = bank[at]
+        is_ongoing = other.status == OPEN and other.stop + _TOGETHER >= stop
+        outlasts = other.start - _SLACK <= start and (is_ongoing or stop <= other.stop + _SLACK)
+        if other.firings and outlasts and not other.is_member:
+            distance = min(abs(at - here), len(bank) - abs(at - here))  # the band's ends meet
+            if distance == 1 and is_narrow and _excess(other) > excess:
+                return True
+            share = max(_excess(other), 0.0) / distance**2
+            total, greatest = total + share, max(greatest, share)
+        elif greatest:
+            spill, total, greatest = spill + _skirt(total, greatest), 0.0, 0.0
+    return spill + _skirt(total, greatest) > excess
+
+
+@listing
+def _report(bank: Array, members: list[int], first_row: int, found: list[Signal]) -> None:
+    strongest = members[0]
+    for at in members:
+        bank[at].status, bank[at].is_member = IDLE, True
+        strongest = at if abs(bank[at].excess) > abs(bank[strongest].excess) else strongest
+    # Time and band are those of the main part, because skirts are faint and their edges unsure.
+    channel, low, high = bank[strongest], strongest, strongest
+    start, stop, moment, weight = channel.start, channel.stop, 0.0, 0.0
+    for at in members:
+        energy = abs(bank[at].excess)
+        if energy >= _MAIN * abs(channel.excess):
+            start, stop = min(start, bank[at].start), max(stop, bank[at].stop)
+            low, high = min(low, at), max(high, at)
+            moment, weight = moment + at * energy, weight + energy
+    is_spill = True
+    for at in low, strongest, high:
+        is_spill = is_spill and _is_spill(bank, at, high - low < 2, start, stop)
+    if not is_spill:
+        which = _trigger(channel)
+        change, frames = channel.moved[which] / channel.frames[which], channel.frames[which]
+        score = channel.evidence[which] / math.sqrt(frames)
+        middle = round(moment / weight) if high - low > 2 and weight > 0 else strongest
+        rows = first_row + middle, first_row + low, first_row + high
+        found.append((*rows, start, stop, which, change, score, channel.is_lasting))
+    for at in members:
+        bank[at].is_member = False
+
+
+@listing
+def report_finished(bank: Array, first_row: int, found: list[Signal]) -> None:
+    """Report each group of kindred spells of which none is still open."""
+    for low in range(len(bank)):
+        bank[low].is_waiting = False
+    for low in range(len(bank)):
+        if bank[low].status == IDLE or bank[low].is_waiting:
+            continue
+        members, at, is_over = [low][:0], low, True
+        while at >= 0 and not bank[at].is_waiting:
+            members.append(at)
+            is_over &= bank[at].status == CLOSED
+            at = _next_kin(bank, at)
+        if is_over and at < 0:
+            _report(bank, members, first_row, found)
+        for at in members:
+            bank[at].is_waiting = bank[at].status != IDLE

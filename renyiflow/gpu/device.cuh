@@ -1,0 +1,41 @@
+// What all the kernels share. Point, AXES, the block sizes, the rules and Slab come before this.
+
+// Asking for only two resident blocks keeps the compiler from spilling registers to fit more.
+#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 2)
+
+#ifdef __CUDA_ARCH__
+// CuPy compiles with -ftz=true, under which a plain cast would flush denormal samples to zero.
+__device__ inline double widen(float value) {
+  double wide;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+  return wide;
+}
+
+__device__ inline float power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+#else
+__device__ inline float power_of_two(float exponent) { return exp2f(exponent); }
+#endif
+template <typename Number>
+__device__ inline double widen(Number value) {
+  return double(value);
+}
+
+__device__ inline Index lesser(Index a, Index b) { return a < b ? a : b; }
+__device__ inline Index blocks_for(Index count, Index size) { return (count + size - 1) / size; }
+
+// Grids are flat, because only their first dimension can pass 65,535.
+struct Place {
+  Index row, first;
+};
+
+// This block's row, and its first column if each row of `columns` is cut into pieces of `size`.
+__device__ inline Place place_of_block(Index columns, unsigned size) {
+  const unsigned pieces = (unsigned(columns) + size - 1) / size;
+  return {blockIdx.x / pieces, Index(blockIdx.x % pieces) * size};
+}
+
+__device__ inline Index thread_number() { return Index(blockIdx.x) * blockDim.x + threadIdx.x; }
