@@ -1,4 +1,4 @@
-"""The entropy block."""
+"""The entropy blocks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +7,7 @@ from renyiflow.errors import ParameterError, require_count
 from renyiflow.estimators.exact import ExactEntropy
 from renyiflow.estimators.forgetting import ForgettingEntropy
 from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.flowgraphs.chunk import Samples
 from renyiflow.flowgraphs.decimation import Decimation
 
 
@@ -38,12 +39,30 @@ class Entropy(Block):
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         keep = self._decimation.kept(chunk)
+        samples = self._arranged(chunk.samples)
+        step = None if chunk.step is None else self._arranged(chunk.step)
         if isinstance(self.estimator, ForgettingEntropy):
-            readings = self.estimator.update(chunk.samples, step=chunk.step, keep=keep)
+            readings = self.estimator.update(samples, step=step, keep=keep)
         else:
-            readings = self.estimator.update(chunk.samples, step=chunk.step)[:, keep]
+            readings = self.estimator.update(samples, step=step)[:, keep]
         yield self._decimation.output(chunk, readings, "entropy")
+
+    def _arranged(self, values: Samples) -> Samples:
+        return values
 
     def parameters(self) -> dict[str, Any]:
         kind = type(self.estimator).__name__
         return {"estimator": kind, "every": self._decimation.every} | self.estimator.parameters()
+
+
+class JointEntropy(Entropy):
+    """The entropy of all the channels taken together as one vector, as a single channel.
+
+        Stack(antenna_a, antenna_b) | JointEntropy(every=1000)
+
+    It falls when the channels come to depend on each other, even if none changes by itself.
+    The arguments are those of `Entropy`.
+    """
+
+    def _arranged(self, values: Samples) -> Samples:
+        return values[None]

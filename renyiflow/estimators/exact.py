@@ -18,15 +18,18 @@ from renyiflow.estimators.grid import pages
 from renyiflow.estimators.grid.layout import Layout, for_fixed_kernel
 from renyiflow.estimators.grid.stencils import BATCH
 from renyiflow.estimators.grid.store import Grid
+from renyiflow.estimators.joint_exact import LEAST_PAIRS, JointChannel
 from renyiflow.estimators.opening import Opening
 from renyiflow.estimators.samples import (
     Array,
     as_points,
+    as_rows,
     as_samples,
     as_steps,
-    axes_of,
     check_same_stream,
     describe,
+    readings_shape,
+    shape_of,
 )
 from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.width import require_sigma
@@ -34,7 +37,6 @@ from renyiflow.rules import peak
 from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
 _COUNT, _PAIRS, _SKIPPED = range(3)  # a channel's totals; pairs are i ≠ j, in units of κ(0)
-_LEAST_PAIRS = 1e-3  # without self-terms, less than this says only that the kernel is too narrow
 
 
 class ExactEntropy:
@@ -47,6 +49,9 @@ class ExactEntropy:
     NaN and infinite samples are skipped. While there is no
     estimate, the reading is exactly 0.0.
 
+    Vectors are the exception: all are kept, up to 131,072, and the time a sample grows with their
+    number. Each dimension chooses its own width, again whenever the samples have doubled.
+
     Args:
         sigma: The kernel's deviation, in the samples' units. By default each channel chooses one
             as soon as it has varied, and refines it over its first 4,096 samples.
@@ -57,19 +62,17 @@ class ExactEntropy:
     def __init__(self, sigma: float | None = None, *, self_terms: bool = True) -> None:
         self._sigma = None if sigma is None else require_sigma(sigma)
         self._self_terms = bool(self_terms)
-        self._channels: list[_Channel] = []
+        self._channels: list[_Channel | JointChannel] = []
 
     @property
     def sigma(self) -> Array:
-        """The width in use on each channel, or NaN where none has been chosen."""
-        return np.array(
-            [each.sigma or np.nan for each in self._channels] or [self._sigma or np.nan]
-        )
+        """The width in use on each channel and dimension, or NaN where none has been chosen."""
+        return np.array([each.sigma for each in self._channels] or [self._sigma], float)
 
     @property
     def skipped(self) -> Array:
         """How many invalid samples each channel has had."""
-        return np.array([each.totals[_SKIPPED] for each in self._channels] or [0], np.int64)
+        return np.array([each.skipped for each in self._channels] or [0], np.int64)
 
     @property
     def entropy(self) -> Array:
@@ -79,30 +82,43 @@ class ExactEntropy:
     def update(self, x: ArrayLike, *, step: ArrayLike | None = None) -> Array:
         """Take samples shaped (time,) or (channels, time); return the entropy after each.
 
+        Vectors, shaped (channels, dimensions, time), give (channels, time) joint entropies.
         `step` is as for `ForgettingEntropy.update`, and matters only while a width is chosen.
         """
-        samples = as_samples(x)
-        entropies = np.empty(samples.shape)
+        samples = as_samples(x, may_be_vectors=True)
+        entropies = np.empty(readings_shape(samples))
         if not samples.size:
             return entropies
-        rows, out = np.atleast_2d(samples, entropies)
+        rows, out = as_rows(samples), np.atleast_2d(entropies)
         if not self._channels:
-            self._channels = [_Channel.fresh(axes_of(rows.dtype), self._sigma) for _ in rows]
-        check_same_stream(rows, self._shape)
+            self._channels = [self._fresh_channel(*shape_of(rows)[1:]) for _ in rows]
+        check_same_stream(rows, self._shape, dimensions=self._shape[2])
+        self._require_room([out.shape[1]] * len(out))
         steps = as_steps(np.nan if step is None else to_host(step), rows)
 
         def work(row: int) -> None:
-            for start in range(0, rows.shape[1], TILE_SAMPLES):
+            for start in range(0, out.shape[1], TILE_SAMPLES):
                 times = slice(start, start + TILE_SAMPLES)
                 self._channels[row].update(
-                    as_points(rows[row, times]),
-                    steps[row, times],
+                    as_points(rows[row, ..., times]),
+                    steps[row, ..., times],
                     self._self_terms,
                     out[row, times],
                 )
 
-        run_by_channel(work, *rows.shape)
+        run_by_channel(work, *out.shape)
         return entropies
+
+    def _fresh_channel(self, axes: int, dimensions: int) -> "_Channel | JointChannel":
+        if dimensions > 1:
+            return JointChannel.fresh(axes, dimensions, self._sigma)
+        return _Channel.fresh(axes, self._sigma)
+
+    def _require_room(self, counts: list[int]) -> None:
+        """Refuse before any channel has changed."""
+        for channel, count in zip(self._channels, counts, strict=True):
+            if isinstance(channel, JointChannel):
+                channel.require_room(count)
 
     def merge(self, other: "ExactEntropy") -> Self:
         """Take in another estimator's samples, as if they had been fed to this one."""
@@ -117,13 +133,14 @@ class ExactEntropy:
                 f"cannot merge {describe(*self._shape)} and {describe(*other._shape)}"
             )
         else:
+            self._require_room([each.count for each in other._channels])
             for ours, theirs in zip(self._channels, other._channels, strict=True):
-                ours.absorb(theirs)
+                ours.absorb(theirs)  # type: ignore[arg-type]  # equal shapes mean the same class
         return self
 
     @property
-    def _shape(self) -> tuple[int, int]:
-        return len(self._channels), self._channels[0].axes
+    def _shape(self) -> tuple[int, int, int]:
+        return len(self._channels), self._channels[0].axes, self._channels[0].dimensions
 
     def parameters(self) -> dict[str, Any]:
         """The settings that decide the output."""
@@ -135,7 +152,10 @@ class ExactEntropy:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on from the `state()` of an estimator with the same parameters."""
-        self._channels = [_Channel.restored(each) for each in state["channels"]]
+        self._channels = [
+            (_Channel if "grid" in each else JointChannel).restored(each)
+            for each in state["channels"]
+        ]
 
 
 @dataclasses.dataclass
@@ -145,6 +165,15 @@ class _Channel:
     totals: Array
     grid: Grid
     opening: Opening | None  # while the width is still being chosen
+    dimensions = 1
+
+    @property
+    def count(self) -> int:
+        return int(self.totals[_COUNT])
+
+    @property
+    def skipped(self) -> int:
+        return int(self.totals[_SKIPPED])
 
     @classmethod
     def fresh(cls, axes: int, sigma: float | None) -> Self:
@@ -216,7 +245,7 @@ class _Channel:
 @inlined
 def _potential(count: float, pairs: float, height: float, self_terms: bool) -> float:
     """V, or 1 while there is no estimate."""
-    if not (height and count and (self_terms or pairs >= _LEAST_PAIRS)):
+    if not (height and count and (self_terms or pairs >= LEAST_PAIRS)):
         return 1.0
     return height * ((pairs + count) / count**2 if self_terms else pairs / (count * (count - 1)))
 

@@ -9,9 +9,18 @@ from numpy.typing import ArrayLike
 from renyiflow.devices import Device, is_on_gpu, require_device, takes_gpu, to_host
 from renyiflow.errors import ParameterError, require_count, require_positive
 from renyiflow.estimators.cpu import DirectEngine
+from renyiflow.estimators.joint import JointEngine
 from renyiflow.estimators.long_window import LONGEST_DIRECT, LongWindowEngine
 from renyiflow.estimators.recipe import DEFAULT_FORGETTING, Engine, Recipe, Scale, State
-from renyiflow.estimators.samples import Array, as_samples, as_steps, axes_of, check_same_stream
+from renyiflow.estimators.samples import (
+    Array,
+    as_rows,
+    as_samples,
+    as_steps,
+    check_same_stream,
+    readings_shape,
+    shape_of,
+)
 from renyiflow.estimators.width import require_sigma
 
 MAX_WINDOW = 1 << 20
@@ -33,7 +42,7 @@ class ForgettingEntropy:
         forgetting: λ. The estimate remembers about 1/λ samples.
         window: L. A longer one gives a steadier estimate.
         sigma: The kernel's width, as a fraction of the tracked deviation. By default 0.1 for real
-            samples and 0.25 for I/Q.
+            samples and 0.25 for I/Q. For vectors it grows with the axes, to 0.37 at four.
         gap: Samples left out between a sample and its window, because neighbours are alike.
         device: "cpu", "cuda", or "auto" for a GPU if one works and the first call is large.
     """
@@ -58,7 +67,7 @@ class ForgettingEntropy:
         self._engine: Engine | None = None  # chosen when samples first come
         self._restored: State | None = None
         self._is_on_gpu = False
-        self._shape = (0, 0)  # the stream's channels and axes
+        self._shape = (0, 0, 0)  # the stream's channels, axes and dimensions
 
     @classmethod
     def paper(
@@ -101,6 +110,9 @@ class ForgettingEntropy:
     def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = _ALL) -> Array:
         """Take samples shaped (time,) or (channels, time); return the entropy after each.
 
+        Vectors, shaped (channels, dimensions, time), give (channels, time) joint entropies. Each
+        dimension has its own scale, and all must have varied. They are computed on the CPU.
+
         The result is float64. On a GPU, CuPy and other DLPack arrays give a float32 CuPy array.
 
         Args:
@@ -109,30 +121,40 @@ class ForgettingEntropy:
                 it is found from them.
             keep: The times to return, such as `slice(99, None, 100)`.
         """
-        samples = as_samples(x, may_stay_on_gpu=self._device != "cpu")
+        samples = as_samples(x, may_stay_on_gpu=self._device != "cpu", may_be_vectors=True)
         if not samples.size:
-            return np.empty(samples.shape)
+            return np.empty(readings_shape(samples))
         if keep.step is not None:
             require_count("the step of keep", keep.step)
-        rows = samples if samples.ndim == 2 else samples[None]
+        rows = as_rows(samples)
         engine = self._engine or self._start(rows)
-        check_same_stream(rows, self._shape)
+        check_same_stream(rows, self._shape, dimensions=self._shape[2])
         if not self._is_on_gpu:
             rows, step = to_host(rows), to_host(step)
         entropies = engine.advance(rows, None if step is None else as_steps(step, rows), keep)
-        return entropies if samples.ndim == 2 else entropies[0]
+        return entropies if samples.ndim > 1 else entropies[0]
 
-    def _fresh_state(self, channels: int, axes: int) -> State:
-        if channels * axes * (self._recipe.gap + self.window) > MAX_HISTORY:
+    def _fresh_state(self, channels: int, axes: int, dimensions: int) -> State:
+        if channels * axes * dimensions * (self._recipe.gap + self.window) > MAX_HISTORY:
             raise ParameterError(
                 f"{channels:,} channels with a window of {self.window:,} pass the limit of "
                 f"{MAX_HISTORY:,} stored values; samples are read as (channels, time)"
             )
-        return State.fresh(self._recipe, channels, axes)
+        return State.fresh(self._recipe, channels, axes, dimensions)
 
     def _start(self, rows: Array) -> Engine:
-        state = self._restored or self._fresh_state(len(rows), axes_of(rows.dtype))
-        channels, axes, _ = state.history.shape
+        state = self._restored or self._fresh_state(*shape_of(rows))
+        self._engine = self._choose_engine(state, rows)
+        self._shape, self._restored = state.shape, None
+        return self._engine
+
+    def _choose_engine(self, state: State, rows: Array) -> Engine:
+        _, axes, dimensions = state.shape
+        if dimensions > 1:
+            if self._device == "cuda":
+                raise ParameterError("vector samples run on the CPU: use device cpu or auto")
+            self._is_on_gpu = False
+            return JointEngine(self._recipe, state)
         is_long = self.window > LONGEST_DIRECT[axes]
         # A GPU has only direct sums, which a long window makes slower than the CPU's grid.
         device = (
@@ -142,11 +164,8 @@ class ForgettingEntropy:
         if self._is_on_gpu:
             from renyiflow.estimators.cuda import CudaEngine
 
-            self._engine = CudaEngine(self._recipe, state)
-        else:
-            self._engine = (LongWindowEngine if is_long else DirectEngine)(self._recipe, state)
-        self._shape, self._restored = (channels, axes), None
-        return self._engine
+            return CudaEngine(self._recipe, state)
+        return (LongWindowEngine if is_long else DirectEngine)(self._recipe, state)
 
     def parameters(self) -> dict[str, Any]:
         """The settings that decide the output."""

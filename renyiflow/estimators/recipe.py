@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import math
 from typing import Protocol, Self
 
 import numpy as np
@@ -14,6 +15,16 @@ from renyiflow.rules import UNKNOWN, Settings, Tracker, peak, suits_float32
 DEFAULT_FORGETTING = 0.002
 _SIGMAS = {1: 0.1, 2: 0.25}  # by the number of axes, as fractions of the tracked deviation
 _FIRST_WINDOW = 32  # samples that the window must hold before the first estimate
+
+
+def default_sigma(axes: int) -> float:
+    """The kernel's width, as a fraction of the tracked deviation.
+
+    Neighbours grow rare as axes are added. Past two, this is the width at which the kernel of a
+    pair of Gaussian samples has a deviation of about 8 times its mean, so readings stay as steady.
+    """
+    ratio = 64 ** (-2 / axes) / 2  # σ² / (2 + σ²)
+    return _SIGMAS.get(axes) or math.sqrt(2 * ratio / (1 - ratio))
 
 
 class Scale(enum.IntEnum):
@@ -37,9 +48,12 @@ class Recipe:
         """σ² of a kernel that never changes, or zero."""
         return self.settings(1).sigma_squared if self.scale is Scale.FIXED else 0.0
 
-    def settings(self, axes: int) -> Settings:
-        sigma_squared = (self.sigma or _SIGMAS[axes]) ** 2
-        gaussian = (sigma_squared / (2 + sigma_squared)) ** (axes / 2)
+    def settings(self, axes: int, dimensions: int = 1) -> Settings:
+        """For samples of so many dimensions, each of one axis or two."""
+        all_axes = axes * dimensions
+        sigma_squared = (self.sigma or default_sigma(all_axes)) ** 2
+        gaussian = (sigma_squared / (2 + sigma_squared)) ** (all_axes / 2)
+        ball = (2 / math.e) ** (max(all_axes - 2, 0) / 2)
         guarded = self.scale is Scale.GUARDED
         return Settings(
             forgetting=self.forgetting,
@@ -48,7 +62,8 @@ class Recipe:
             patience=max(1 / self.forgetting, 64.0),
             warm_up=float(self.gap + min(self.window, _FIRST_WINDOW)),
             # No distribution of a given variance has even 10% less potential than the Gaussian.
-            floor=gaussian / 2 if guarded else 0.0,
+            # With more axes a uniform ball does, by up to √(2/e) for each.
+            floor=ball * gaussian / 2 if guarded else 0.0,
             ceiling=1.0 if guarded else UNKNOWN,
         )
 
@@ -60,7 +75,11 @@ class Recipe:
 
 @dataclasses.dataclass
 class State:
-    """Everything that an estimator remembers, with a row for each channel."""
+    """Everything that an estimator remembers, with a row for each channel.
+
+    For vectors, the history has the axes of every dimension, trackers are shaped
+    (channels, dimensions, fields), and potentials are logarithms.
+    """
 
     history: Array  # (channels, axes, gap + window) of the last valid samples, oldest first
     trackers: Array
@@ -68,17 +87,26 @@ class State:
     seen: Array  # valid samples
     skipped: Array
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The stream's channels, the axes of each dimension, and its dimensions."""
+        dimensions = self.trackers.shape[1] if self.trackers.ndim == 3 else 1
+        return len(self.history), self.history.shape[1] // dimensions, dimensions
+
     @classmethod
-    def fresh(cls, recipe: Recipe, channels: int, axes: int) -> Self:
+    def fresh(cls, recipe: Recipe, channels: int, axes: int, dimensions: int = 1) -> Self:
         variance = recipe.settings(axes).sigma_squared
         is_narrow = recipe.scale is not Scale.FIXED or suits_float32(variance)
-        shape = (channels, axes, recipe.gap + recipe.window)
+        trackers = recipe.fresh_trackers(channels)
+        potential = 1.0 if recipe.scale is Scale.GUARDED else peak(variance, axes)
+        if dimensions > 1:
+            trackers = trackers[:, None].repeat(dimensions, axis=1)
+            is_narrow, potential = False, dimensions * math.log(potential)
+        shape = (channels, axes * dimensions, recipe.gap + recipe.window)
         return cls(
             history=np.full(shape, np.inf, np.float32 if is_narrow else np.float64),
-            trackers=recipe.fresh_trackers(channels),
-            potentials=np.full(
-                channels, 1.0 if recipe.scale is Scale.GUARDED else peak(variance, axes)
-            ),
+            trackers=trackers,
+            potentials=np.full(channels, potential),
             seen=np.zeros(channels, np.int64),
             skipped=np.zeros(channels, np.int64),
         )
@@ -86,8 +114,8 @@ class State:
     @classmethod
     def checked(cls, recipe: Recipe, arrays: dict[str, Array]) -> Self:
         """A copy of stored arrays. Kernels check no bounds, so every shape must be as expected."""
-        channels, axes, _ = arrays["history"].shape
-        fresh = cls.fresh(recipe, channels, min(axes, 2))
+        channels, axes, dimensions = cls(**arrays).shape
+        fresh = cls.fresh(recipe, channels, min(axes, 2), dimensions)
         if arrays["history"].dtype == np.float64:
             fresh.history = fresh.history.astype(np.float64)
         for name, array in vars(fresh).items():
@@ -106,4 +134,4 @@ class Engine(Protocol):
     def export(self) -> State: ...
 
     def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
-        """Take (channels, time) samples, and return the entropies at the times in `keep`."""
+        """Take `as_rows` samples, and return the entropies at the times in `keep`."""

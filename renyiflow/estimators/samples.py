@@ -12,10 +12,16 @@ from renyiflow.rules import LARGEST_SAMPLE
 Array = NDArray[Any]
 
 MAX_CHANNELS = 2**20
+MAX_DIMENSIONS = 64
 
 
-def as_samples(values: ArrayLike, *, may_stay_on_gpu: bool = False) -> Array:
-    """Check that `values` are numbers, shaped (time,) or (channels, time)."""
+def as_samples(
+    values: ArrayLike, *, may_stay_on_gpu: bool = False, may_be_vectors: bool = False
+) -> Array:
+    """Check that `values` are numbers, shaped (time,) or (channels, time).
+
+    Vectors, where they are allowed, are (channels, dimensions, time).
+    """
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(values.mask, np.nan, values.data)
     try:
@@ -25,17 +31,42 @@ def as_samples(values: ArrayLike, *, may_stay_on_gpu: bool = False) -> Array:
         raise ParameterError(f"samples must form a rectangular array: {error}") from None
     if samples.dtype.kind not in "biufc":
         raise ParameterError(f"samples must be real, complex or integer, not {samples.dtype}")
-    check_shape(samples.shape)
+    check_shape(samples.shape, may_be_vectors)
     return samples
 
 
-def check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) not in (1, 2):
-        raise ParameterError(f"samples must be shaped (time,) or (channels, time), not {shape}")
-    if len(shape) == 2 and not 1 <= shape[0] <= MAX_CHANNELS:
+def check_shape(shape: tuple[int, ...], may_be_vectors: bool = False) -> None:
+    if not 1 <= len(shape) <= 2 + may_be_vectors:
+        vectors = " or (channels, dimensions, time)" * may_be_vectors
+        raise ParameterError(
+            f"samples must be shaped (time,) or (channels, time){vectors}, not {shape}"
+        )
+    if len(shape) == 3 and not 1 <= shape[1] <= MAX_DIMENSIONS:
+        raise ParameterError(
+            f"vector samples are (channels, dimensions, time), with 1 to {MAX_DIMENSIONS} "
+            f"dimensions; got {shape}"
+        )
+    if len(shape) > 1 and not 1 <= shape[0] <= MAX_CHANNELS:
         raise ParameterError(
             f"samples are (channels, time), with 1 to {MAX_CHANNELS:,} channels; got {shape}"
         )
+
+
+def as_rows(samples: Array) -> Array:
+    """Samples as (channels, time), unless they are vectors of more than one dimension."""
+    if samples.ndim == 3 and samples.shape[1] == 1:
+        return samples[:, 0]
+    return samples[None] if samples.ndim == 1 else samples
+
+
+def readings_shape(samples: Array) -> tuple[int, ...]:
+    """A vector gives one reading."""
+    return samples.shape[::2] if samples.ndim == 3 else samples.shape
+
+
+def shape_of(rows: Array) -> tuple[int, int, int]:
+    """A stream's channels, the axes of each dimension, and its dimensions."""
+    return len(rows), axes_of(rows.dtype), rows.shape[1] if rows.ndim == 3 else 1
 
 
 def axes_of(dtype: np.dtype[Any]) -> int:
@@ -54,22 +85,24 @@ def split_axes(samples: Array, points: Array) -> None:
         points[..., 1, :] = samples.imag
 
 
-def describe(channels: int, axes: int) -> str:
-    return f"{channels} {'complex' if axes == 2 else 'real'} channel{'s' * (channels != 1)}"
+def describe(channels: int, axes: int, dimensions: int = 1) -> str:
+    text = f"{channels} {'complex' if axes == 2 else 'real'} channel{'s' * (channels != 1)}"
+    return f"{text} of {dimensions} dimensions" if dimensions > 1 else text
 
 
-def check_same_stream(samples: Array, earlier: tuple[int, ...]) -> None:
+def check_same_stream(samples: Array, earlier: tuple[int, ...], dimensions: int = 1) -> None:
     """Refuse samples unlike those before them. `earlier` begins with their channels and axes."""
-    if (len(samples), axes_of(samples.dtype)) != earlier[:2]:
-        now = describe(len(samples), axes_of(samples.dtype))
-        raise ParameterError(f"the stream had {describe(*earlier[:2])}, and now has {now}")
+    before, now = (earlier[0], earlier[1], dimensions), shape_of(samples)
+    if now != before:
+        raise ParameterError(f"the stream had {describe(*before)}, and now has {describe(*now)}")
 
 
 def as_points(channel: Array) -> Array:
-    """One channel as float64 points shaped (axes, time)."""
-    points = np.empty((axes_of(channel.dtype), len(channel)))
+    """One channel as float64 points shaped (axes, time). Vectors give each dimension's in turn."""
+    *dimensions, length = channel.shape
+    points = np.empty((*dimensions, axes_of(channel.dtype), length))
     split_axes(channel, points)
-    return points
+    return np.concatenate(points) if dimensions else points
 
 
 def valid_mask(points: Array) -> Array:
@@ -78,10 +111,12 @@ def valid_mask(points: Array) -> Array:
 
 
 def as_steps(step: ArrayLike, rows: Array) -> Any:
-    """The quantiser's step at each of (channels, time) samples. NaN is a step that is not known."""
-    if is_on_gpu(step):
-        return as_cupy(step)  # to check its values would be to wait for the GPU
-    steps = np.asarray(step)
+    """The quantiser's step at each of `as_rows` samples. NaN is a step that is not known."""
+    steps = as_cupy(step) if is_on_gpu(step) else np.asarray(step)
+    if steps.ndim > rows.ndim:
+        steps = as_rows(steps)
+    if is_on_gpu(steps):
+        return steps  # to check its values would be to wait for the GPU
     if (
         steps.dtype.kind not in "iuf"
         or np.fmin.reduce(steps, None) < 0
