@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from renyiflow.errors import RenyiflowError as RenyiflowError
+    from renyiflow.estimators.adaptive import MinimumEntropyFilter as MinimumEntropyFilter
     from renyiflow.estimators.batch import entropy as entropy
     from renyiflow.estimators.batch import information_potential as information_potential
     from renyiflow.estimators.density import RunningDensity as RunningDensity
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ExactEntropy": "estimators.exact",
     "ForgettingEntropy": "estimators.forgetting",
+    "MinimumEntropyFilter": "estimators.adaptive",
     "RenyiflowError": "errors",
     "RunningDensity": "estimators.density",
     "entropy": "estimators.batch",

@@ -1,0 +1,216 @@
+"""An adaptive FIR filter that minimises the entropy of its error."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from renyiflow import rules
+from renyiflow.errors import CheckpointError, ParameterError, require_count, require_positive
+from renyiflow.estimators import descent
+from renyiflow.estimators.forgetting import MAX_HISTORY
+from renyiflow.estimators.recipe import DEFAULT_FORGETTING, Recipe, Scale
+from renyiflow.estimators.samples import (
+    Array,
+    as_points,
+    as_samples,
+    axes_of,
+    check_same_stream,
+    valid_mask,
+)
+from renyiflow.estimators.simd import LANES
+from renyiflow.estimators.width import require_sigma
+from renyiflow.threads import TILE_SAMPLES, run_by_channel
+
+MAX_TAPS, MAX_WINDOW = 4096, 1024
+_MEANS = Recipe(Scale.GUARDED, DEFAULT_FORGETTING)
+
+
+class Filtered(NamedTuple):
+    prediction: Array
+    error: Array  # desired − prediction
+
+
+class MinimumEntropyFilter:
+    """Learns to predict one signal from another, undisturbed by impulses in either.
+
+        prediction[k] = Σ w[t] · x[k − t] + offset;  w ← w + rate · G / P
+
+    G is the gradient of the errors' information potential, carried by the recursion of
+    `ForgettingEntropy`, and P is the input's power. Entropy is blind to the errors' mean, so that
+    is tracked apart, as `offset`. No setting depends on the signals' scale.
+
+    Nothing is learnt from NaN or infinite samples. The prediction is NaN while such an input is
+    under the taps, and goes on where only the desired sample is missing.
+
+    Args:
+        taps: The filter's length.
+        learning_rate: On white input, the weights settle in about 2 · taps / rate samples for each
+            factor of e. A lower rate ends closer to the truth. Zero holds the weights.
+        forgetting: λ. The gradient remembers about 1/λ samples.
+        window: L, the earlier errors that each is compared with.
+        sigma: The kernel's deviation, in the error's units. By default it follows the errors.
+        weights: The (taps,) to start from. By default, zeros.
+    """
+
+    def __init__(
+        self,
+        taps: int = 16,
+        learning_rate: float = 0.05,
+        *,
+        forgetting: float = 0.1,
+        window: int = 16,
+        sigma: float | None = None,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        self._tuning = descent.Tuning(
+            require_count("taps", taps, most=MAX_TAPS),
+            require_count("window", window, most=MAX_WINDOW),
+            0.0 if learning_rate == 0 else require_positive("learning_rate", learning_rate, most=1),
+            require_positive("forgetting", forgetting, most=1),
+            0.0 if sigma is None else require_sigma(sigma) ** 2,
+        )
+        self._first_weights = np.zeros(taps) if weights is None else as_samples(weights).copy()
+        if self._first_weights.shape != (taps,) or not np.isfinite(self._first_weights).all():
+            raise ParameterError(f"weights must be {taps} finite numbers, one for each tap")
+        self._state: dict[str, Array] = {}
+
+    @property
+    def weights(self) -> Array:
+        """(channels, taps), with the newest sample's first, as `scipy.signal.lfilter` has them."""
+        return self._by_tap(self._present["weights"])
+
+    @property
+    def offset(self) -> Array:
+        """The constant in each channel's prediction."""
+        state = self._present
+        return _as_numbers(state["trackers"][:, 1, : state["weights"].shape[1]])
+
+    @property
+    def entropy(self) -> Array:
+        """The quadratic entropy of each channel's recent errors, or 0.0 before there are any."""
+        axes = self._present["weights"].shape[1]
+        heights = [rules.peak(variance, axes) for variance in self._variances]
+        potentials = self._present["totals"][:, descent.POTENTIAL] * heights
+        return 0.0 - np.log(np.where(potentials > 0, potentials, 1.0))
+
+    @property
+    def gradient(self) -> Array:
+        """∂entropy/∂weights. For complex weights, ∂/∂real + i·∂/∂imaginary."""
+        scales = self._present["totals"][:, descent.POTENTIAL] * self._variances
+        return -self._by_tap(self._present["gradient"]) / np.where(scales > 0, scales, 1.0)[:, None]
+
+    @property
+    def skipped(self) -> Array:
+        """How many samples of each channel had an invalid input or desired value."""
+        return self._present["skipped"].copy()
+
+    def update(self, x: ArrayLike, desired: ArrayLike) -> Filtered:
+        """Take two signals, both shaped (time,) or (channels, time). Each channel has a filter.
+
+        A sample's prediction is made before its desired value is seen. Results are float64, or
+        complex128 if either signal or the first weights are complex.
+        """
+        inputs, wanted = as_samples(x), as_samples(desired)
+        if inputs.shape != wanted.shape:
+            raise ParameterError(f"x is shaped {inputs.shape}, and desired {wanted.shape}")
+        is_complex = any(each.dtype.kind == "c" for each in (inputs, wanted, self._first_weights))
+        prediction = np.empty(inputs.shape, complex if is_complex else float)
+        if prediction.size:
+            self._advance(*np.atleast_2d(inputs, wanted, prediction))
+        with np.errstate(invalid="ignore"):
+            return Filtered(prediction, wanted - prediction)
+
+    def _advance(self, inputs: Array, desired: Array, out: Array) -> None:
+        self._state = self._state or self._fresh_state(len(out), axes_of(out.dtype))
+        check_same_stream(out, self._state["weights"].shape)
+
+        def work(row: int) -> None:
+            for start in range(0, out.shape[1], TILE_SAMPLES):
+                tile = row, slice(start, start + TILE_SAMPLES)
+                self._advance_tile(row, inputs[tile], desired[tile], out[tile])
+
+        run_by_channel(work, *out.shape)
+
+    def _advance_tile(self, row: int, inputs: Array, desired: Array, out: Array) -> None:
+        state, axes = self._state, axes_of(out.dtype)
+        history = state["history"][row]
+        rows = np.zeros((len(history), history.shape[1] + len(out) + LANES))
+        rows[:, : history.shape[1]] = history
+        fresh = rows[:, history.shape[1] : -LANES]
+        has_input = _copy_valid(inputs, fresh[:axes])
+        fresh[-1] = has_desired = _copy_valid(desired, fresh[axes:-1])
+        descent.adapt(
+            descent.Signals(rows[:axes], rows[axes:-1], rows[-1], has_input),
+            descent.Memory(*(state[name][row] for name in descent.Memory._fields)),
+            np.empty((axes, self._tuning.window + LANES)),
+            out.view(float).reshape(-1, axes),
+            self._tuning,
+            _MEANS.settings(axes),
+        )
+        history[:] = rows[:, len(out) : -LANES]
+        state["skipped"][row] += np.count_nonzero(~(has_input & has_desired))
+
+    def _fresh_state(self, channels: int, axes: int) -> dict[str, Array]:
+        taps, window = self._tuning.taps, self._tuning.window
+        if channels * (4 * axes + 1) * (taps + window) > MAX_HISTORY:
+            raise ParameterError(
+                f"{channels:,} filters of {taps:,} taps pass the limit of {MAX_HISTORY:,} stored "
+                "values; samples are read as (channels, time)"
+            )
+        weights = np.zeros((channels, axes, -(-taps // LANES) * LANES))
+        first = as_points(self._first_weights[::-1])
+        weights[:, : len(first), :taps] = first
+        return {
+            "history": np.zeros((channels, 2 * axes + 1, taps + window - 1)),
+            "weights": weights,
+            "gradient": np.zeros_like(weights),
+            "totals": np.zeros((channels, descent.TOTALS)),
+            "trackers": _MEANS.fresh_trackers(2 * channels).reshape(channels, 2, -1),
+            "skipped": np.zeros(channels, np.int64),
+        }
+
+    @property
+    def _present(self) -> dict[str, Array]:
+        return self._state or self._fresh_state(1, axes_of(self._first_weights.dtype))
+
+    @property
+    def _variances(self) -> list[float]:
+        axes, totals = self._present["weights"].shape[1], self._present["totals"]
+        return [descent.kernel_variance(each, axes, self._tuning) for each in totals]
+
+    def _by_tap(self, stored: Array) -> Array:
+        return _as_numbers(stored[..., self._tuning.taps - 1 :: -1])
+
+    def parameters(self) -> dict[str, Any]:
+        """The settings that decide the output."""
+        return self._tuning._asdict() | {"weights": self._first_weights.copy()}
+
+    def state(self) -> dict[str, Any]:
+        """A copy of all that is remembered, as plain arrays."""
+        return {name: array.copy() for name, array in self._state.items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from the `state()` of a filter with the same parameters."""
+        fresh = {}
+        if state:
+            channels, axes, _ = state["weights"].shape
+            fresh = self._fresh_state(channels, min(axes, 2))
+        for name, array in fresh.items():
+            if state[name].shape != array.shape:  # the kernel checks no bounds
+                raise CheckpointError(f"the stored {name} is from a filter with other settings")
+            array[...] = state[name]
+        self._state = fresh
+
+
+def _copy_valid(samples: Array, points: Array) -> Array:
+    """Copy the valid samples into zeroed (axes, time) points, and return which they are."""
+    given = as_points(samples)
+    valid = valid_mask(given)
+    np.copyto(points[: len(given)], given, where=valid)
+    return valid
+
+
+def _as_numbers(parts: Array) -> Array:
+    """(channels, axes, ...) as real or complex (channels, ...)."""
+    return np.array(parts[:, 0] + 1j * parts[:, 1] if parts.shape[1] == 2 else parts[:, 0])
