@@ -48,7 +48,8 @@ class MinimumEntropyFilter:
         learning_rate: On white input, the weights settle in about 2 · taps / rate samples for each
             factor of e. A lower rate ends closer to the truth. Zero holds the weights.
         forgetting: λ. The gradient remembers about 1/λ samples.
-        window: L, the earlier errors that each is compared with.
+        window: L, the earlier errors that each is compared with. Frequencies below about 1/4L are
+            learnt more slowly. By default it is the number of taps, held between 16 and 128.
         sigma: The kernel's deviation, in the error's units. By default it follows the errors.
         weights: The (taps,) to start from. By default, zeros.
     """
@@ -59,12 +60,14 @@ class MinimumEntropyFilter:
         learning_rate: float = 0.05,
         *,
         forgetting: float = 0.1,
-        window: int = 16,
+        window: int | None = None,
         sigma: float | None = None,
         weights: ArrayLike | None = None,
     ) -> None:
+        taps = require_count("taps", taps, most=MAX_TAPS)
+        window = min(max(taps, 16), 128) if window is None else window
         self._tuning = descent.Tuning(
-            require_count("taps", taps, most=MAX_TAPS),
+            taps,
             require_count("window", window, most=MAX_WINDOW),
             0.0 if learning_rate == 0 else require_positive("learning_rate", learning_rate, most=1),
             require_positive("forgetting", forgetting, most=1),

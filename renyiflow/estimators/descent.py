@@ -30,6 +30,7 @@ POTENTIAL, POWER, ERROR_MEDIAN, _, INPUT_MEDIAN, _, LOUDEST, AGE, TAINTED, TOTAL
 _MEDIAN_STEP = 1.03
 _LEVERAGE = 4.0  # times the median |Δu|², past which a pair's inputs count as outliers
 _LOUDEST_KEEP = 1 - 1e-5
+_FADED = 0.5  # of the loudest median, below which an input has faded and not merely wavered
 _NOISE_MARGIN = 10.0  # a faded input slows learning once its echo is within 10 dB of the error
 # σ² over the median |Δe|², by axes. σ is then two deviations of a Gaussian error: wide enough to
 # lose little to least squares, and still blind to impulses.
@@ -159,10 +160,15 @@ def _step_size(memory: Memory, tuning: Tuning) -> float:
     for axis in range(len(weights)):
         for tap in range(0, weights.shape[1], LANES):
             squares = fma(simd.load(weights[axis], tap), simd.load(weights[axis], tap), squares)
-    # When the input fades and the noise does not, its own power would magnify that noise.
-    totals[LOUDEST] = max(totals[LOUDEST] * _LOUDEST_KEEP, totals[INPUT_MEDIAN])
-    noise = _NOISE_MARGIN * tuning.taps * totals[ERROR_MEDIAN]
-    floor = min(totals[LOUDEST], noise / max(simd.total(squares), SMALLEST_VARIANCE))
+    # When the input fades and the noise does not, its own power would magnify that noise. Only a
+    # level at which the weights explained something is remembered, so that none can stall a start.
+    noise_at_input = (
+        tuning.taps * totals[ERROR_MEDIAN] / max(simd.total(squares), SMALLEST_VARIANCE)
+    )
+    totals[LOUDEST] *= _LOUDEST_KEEP
+    if totals[INPUT_MEDIAN] > noise_at_input:
+        totals[LOUDEST] = max(totals[LOUDEST], totals[INPUT_MEDIAN])
+    floor = min(_FADED * totals[LOUDEST], _NOISE_MARGIN * noise_at_input)
     return float(
         tuning.learning_rate / max(totals[POWER], totals[INPUT_MEDIAN], floor, SMALLEST_VARIANCE)
     )
@@ -172,9 +178,12 @@ def _step_size(memory: Memory, tuning: Tuning) -> float:
 def _descend(inputs: Array, at: int, memory: Memory, pulls: Array, tuning: Tuning) -> complex:
     """Move G on, and the weights along it. Returns the change in their sum."""
     weights, gradient, window = memory.weights, memory.gradient, tuning.window
+    totals, keep = memory.totals, 1 - tuning.forgetting
+    # G starts again in silence, where it would fade into slow denormals, and when P holds more than
+    # any pair can now give, as the memory of a far louder input would stall it.
+    if not SMALLEST_VARIANCE < totals[POWER] < 2 * _LEVERAGE * totals[INPUT_MEDIAN]:
+        totals[POWER] = keep = 0.0
     size, moved = _step_size(memory, tuning), 0j
-    # In silence G would fade into denormals, which are slow.
-    keep = 1 - tuning.forgetting if memory.totals[POWER] > SMALLEST_VARIANCE else 0.0
     for tap in range(0, tuning.taps, LANES):
         first = at - tuning.taps + 1 + tap
         real = imag = simd.splat(0.0)

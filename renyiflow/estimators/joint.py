@@ -68,7 +68,8 @@ class JointEngine:
         state.potentials[row] = logs[-1]
         state.seen[row] += count
         state.skipped[row] += len(valid) - count
-        return 0.0 - logs[valid.cumsum()]  # a skipped sample repeats the reading before it
+        # A skipped sample repeats the reading before it.
+        return np.asarray(0.0 - logs[valid.cumsum()])
 
 
 @inlined

@@ -63,7 +63,7 @@ class JointChannel:
 
     def _store(self, points: Array) -> int:
         """Put points after those that are counted, and return where they end."""
-        stop = self.count + points.shape[1]
+        stop = self.count + len(points[0])
         if stop + LANES > self.points.shape[1]:
             self.points = np.pad(self.points, [(0, 0), (0, stop + LANES)])
         self.points[:, self.count : stop] = points

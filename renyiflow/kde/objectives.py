@@ -40,7 +40,7 @@ class Shannon:
 
     def cost(self, count: int) -> float:
         points, nodes = count + self.fixed.shape[1], sum(len(rule.nodes) for rule in self.rules)
-        return lattice.cells(self.rules) * (3 + points / 4) + 5 * points * nodes
+        return float(lattice.cells(self.rules) * (3 + points / 4) + 5 * points * nodes)
 
 
 class Quadratic:
@@ -51,7 +51,7 @@ class Quadratic:
         batch, count, axes = fixed.shape
         self._log_z = self._log_v = np.full(batch, -np.inf)
         if count:
-            # V is a constant that only weighs one term against another, so a sample of rows will do.
+            # This constant only weighs one term against another, so a sample of rows will do.
             some = fixed[:, :: min(-(-(count**2) * axes // _FIXED_TERMS), count)]
             rows = truncated.overlaps(some, fixed, widths).logs
             self._log_v = truncated.log_sum(rows) + math.log(count / some.shape[1])

@@ -122,7 +122,7 @@ class _Search:
         self, objective: Objective, start: Array, members: Array, tolerance: float, steps: int
     ) -> Array:
         """Raise every trial's entropy with one run of L-BFGS-B."""
-        from scipy import optimize
+        from scipy import optimize  # type: ignore[import-untyped, unused-ignore]
 
         # Lengths are in bandwidths, and the loss is the logarithm of what each entropy lacks of
         # the uniform density's. The optimiser then sees much the same problem at any scale.
