@@ -35,14 +35,22 @@ bench: $(VENV)/.installed-bench $(GNURADIO)
 	$(BIN)/python -m benchmarks.forgetting 2
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.sockets
+	$(BIN)/python -m benchmarks.monitor
+	$(BIN)/python -m benchmarks.gradients 2
+	$(BIN)/python -m benchmarks.recordings
+	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.histories docs/images/time-per-sample.png
 
 bench-billion: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.billion
 
-figures: $(VENV)/.installed
+figures: $(VENV)/.installed-dev
 	$(BIN)/python examples/paper_figures.py docs/images
 	$(BIN)/python examples/density_over_time.py docs/images/density.png
+	$(BIN)/python examples/max_entropy_sampling.py docs/images/sampling.png
+	$(BIN)/python examples/scanner_plan.py docs/images/scanner.png
+	$(BIN)/python examples/adaptive_filter.py docs/images/learning-curves.png
+	$(BIN)/python -m benchmarks.detection docs/images/detection.png
 	$(BIN)/renyiflow demo --plot docs/images/demo.png
 
 $(BIN)/python:

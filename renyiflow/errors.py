@@ -30,6 +30,18 @@ class DeviceError(RenyiflowError, RuntimeError):
     """The GPU that was asked for is missing, or too small."""
 
 
+class ClusterError(RenyiflowError, RuntimeError):
+    """A Dask cluster cannot be reached, or has lost its workers."""
+
+
+class MissingExtra(RenyiflowError, ImportError):
+    """A feature needs one of renyiflow's optional dependencies."""
+
+    @classmethod
+    def named(cls, extra: str, feature: str) -> "MissingExtra":
+        return cls(f"{feature} needs the extra `{extra}`: pip install 'renyiflow[{extra}]'")
+
+
 def require_count(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
     """Return `value` if it is a whole number within the bounds."""
     if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
@@ -46,6 +58,14 @@ def require_positive(name: str, value: object, least: float = 0, most: float = m
         upper = f" and at most {most:g}" if most < math.inf else ""
         raise ParameterError(f"{name} must be a finite number {lower}{upper}, not {value!r}")
     return number
+
+
+def explain(error: BaseException) -> str:
+    """One line for a user."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    is_ours = isinstance(error, RenyiflowError | OSError)
+    return str(error) if is_ours else f"{type(error).__name__}: {error}"
 
 
 @contextlib.contextmanager

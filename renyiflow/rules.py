@@ -15,6 +15,7 @@ UNKNOWN = 1e300  # stands for no bound, a step not yet seen, and the sample befo
 HOLD_AFTER = 32.0  # identical samples in a row, after which the scale is held
 CLIP_SQUARED = 8.0**2  # no sample pulls on the scale from further than 8 deviations
 CALM_SQUARED = 1 / 16**2  # a signal that stays within 1/16 of a deviation has a stale scale
+SAME_STEP = 1.0001  # a lattice's steps differ by rounding
 STEP_SQUARED = 0.7**2  # a kernel narrower than 0.7 steps resolves the quantiser, not the signal
 
 
@@ -53,9 +54,9 @@ class Tracker(NamedTuple):
     anchor_y: float = 0.0
     calm: float = 0.0  # how long it has lasted, less a forfeit for each outlier
     clipped: float = 0.0  # samples in a row
-    step: float = UNKNOWN  # the smallest change in this period and the one before
-    next_step: float = UNKNOWN  # the smallest in this period alone
-    changes: float = 0.0  # changes so far in this period
+    step: float = UNKNOWN  # the smallest change of late
+    next_step: float = UNKNOWN  # the smallest since that was last confirmed
+    changes: float = 0.0  # how many there have been since then
 
 
 def is_valid(x: float, y: float) -> bool:
@@ -98,10 +99,14 @@ def track(old: Tracker, x: float, y: float, settings: Settings) -> Tracker:
         return old  # silence says nothing about scale
     repeats = old.repeats + 1.0 if repeated else 0.0
 
-    # The step is forgotten after two periods, so that one sample off the lattice cannot hide it.
+    # A step that a whole period does not confirm is forgotten, so that one sample off the lattice
+    # cannot hide the true one. Counting from the last confirmation, not from the start of the
+    # stream, lets a tracker that joins late fall into line.
     change = smallest_change(old, x, y)
-    step, next_step = min(old.step, change), min(old.next_step, change)
+    step, next_step = old.step, min(old.next_step, change)
     changes = old.changes if repeated else old.changes + 1.0
+    if change < SAME_STEP * step and change < LARGEST_SAMPLE:
+        step, next_step, changes = change, UNKNOWN, 0.0
     if changes >= settings.patience:
         step, next_step, changes = next_step, UNKNOWN, 0.0
 

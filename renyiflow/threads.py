@@ -4,10 +4,12 @@ Numba's own `parallel=True` can abort when it is called from several threads or 
 GNU Radio and Dask do. Kernels that release the GIL, on a plain pool, are safe in both.
 """
 
+import contextlib
+import contextvars
 import functools
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,6 +20,7 @@ Job = TypeVar("Job")
 TILE_SAMPLES = 1 << 16  # a job of this size is worth a thread, and its scratch fits the cache
 MAX_THREADS = 1024
 _chosen: int | None = None
+_is_alone = contextvars.ContextVar("is_alone", default=False)
 
 
 def set_threads(count: int | None) -> None:
@@ -26,8 +29,20 @@ def set_threads(count: int | None) -> None:
     _chosen = None if count is None else require_count("threads", count, most=MAX_THREADS)
 
 
+@contextlib.contextmanager
+def single_threaded() -> Iterator[None]:
+    """For a task whose scheduler already has one for each core. Other threads are not affected."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
+
+
 def get_threads() -> int:
     """The count set by `set_threads`, else RENYIFLOW_THREADS, else the cores open to us."""
+    if _is_alone.get():
+        return 1
     if _chosen:
         return _chosen
     if text := os.environ.get("RENYIFLOW_THREADS"):

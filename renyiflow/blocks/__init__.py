@@ -3,10 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from renyiflow.blocks.adaptive import AdaptiveFilter
 from renyiflow.blocks.array_sources import ArraySource, IterableSource
 from renyiflow.blocks.csv_sink import CsvSink
 from renyiflow.blocks.density import Density
-from renyiflow.blocks.entropy import Entropy
+from renyiflow.blocks.entropy import Entropy, JointEntropy
 from renyiflow.blocks.file_sinks import NpySink, RawSink, SigMFSink
 from renyiflow.blocks.file_source import FileSource
 from renyiflow.blocks.filters import Channeliser, FirFilter, FrequencyShift
@@ -47,12 +48,13 @@ _LATE = {
     "ZmqSource": "network.zmq_source",
 }
 __all__ = [
-    "Add", "AnnotationSink", "ArraySource", "Bursts", "Callback", "Channeliser", "Clips", "Collect",
-    "CsvSink", "Density", "Detector", "Entropy", "EventSink", "FileSource", "FirFilter",
-    "FrequencyShift", "Head", "Health", "IterableSource", "Map", "Monitor", "NoiseSource",
-    "NpySink", "PlotSink", "RawSink", "RtlTcpSource", "Scaler", "Scenario", "SigMFSink",
-    "SrsranRelay", "Stack", "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource", "TruthSink",
-    "WebView", "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink", "ZmqSource",
+    "AdaptiveFilter", "Add", "AnnotationSink", "ArraySource", "Bursts", "Callback", "Channeliser",
+    "Clips", "Collect", "CsvSink", "Density", "Detector", "Entropy", "EventSink", "FileSource",
+    "FirFilter", "FrequencyShift", "Head", "Health", "IterableSource", "JointEntropy", "Map",
+    "Monitor", "NoiseSource", "NpySink", "PlotSink", "RawSink", "RtlTcpSource", "Scaler",
+    "Scenario", "SigMFSink", "SrsranRelay", "Stack", "Statistics", "Tee", "Throttle", "Timestamp",
+    "ToneSource", "TruthSink", "WebView", "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource",
+    "ZmqSink", "ZmqSource",
 ]  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import functools
 import itertools
 import os
 import zlib
@@ -55,9 +56,11 @@ class FileSource(Source):
         device: Device = "cpu",
         chunk_length: int | None = None,
     ) -> None:
-        self.recording = recording = open_recording(
-            path, format, channels, iq, rate=rate, frequency=frequency, check=check
+        self._path = Path(path).absolute()
+        self._open = functools.partial(
+            open_recording, format=format, channels=channels, iq=iq, rate=rate, frequency=frequency
         )
+        self.recording = recording = self._open(path, check=check)
         super().__init__(recording.rate, chunk_length)
         require_count(f"the channels of {path}", recording.channels, most=MAX_CHANNELS)
         if start and recording.length is None:
@@ -69,8 +72,12 @@ class FileSource(Source):
             recording.count_from_zero()
         if require_device(device) == "cuda" and isinstance(recording, RawRecording):
             recording.carry = to_gpu
-        self._tags = _tags_from(recording, recording.index_of(self._start))
+        self.tags = _tags_from(recording, recording.index_of(self._start))
         self._reading: Reading | None = None
+
+    def portable_recording(self) -> Recording:
+        """The same samples, for a process that has another working folder."""
+        return self._open(self._path, check=False)
 
     def generate(self) -> Iterator[Chunk | None]:
         self._reading = self.recording.read(self._next, self.length_for(self.recording.channels))
@@ -87,10 +94,10 @@ class FileSource(Source):
             self.position = self.recording.index_of(self._next)
             self._next += count
             first, stop = (
-                bisect.bisect_left(self._tags, index, key=attrgetter("index"))
+                bisect.bisect_left(self.tags, index, key=attrgetter("index"))
                 for index in (self.position, self.position + count)
             )
-            yield self.emit(samples[:, :count], self._tags[first:stop])
+            yield self.emit(samples[:, :count], self.tags[first:stop])
             samples = samples[:, count:]
 
     def close(self) -> None:

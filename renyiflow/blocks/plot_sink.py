@@ -152,7 +152,7 @@ class PlotSink(Sink):
                 style["alpha"] = 0.2 if is_signal else 1
             axes.autoscale(False)
             name = "Signal" if is_signal else "Fault"
-            bars = axes.bar(start, height, stop - start, bottom, **style)
+            bars: Any = axes.bar(start, height, stop - start, bottom, **style)
             corner: Any = "upper left" if is_signal else "upper right"
             axes.figure.legend([bars], [name], loc=corner, frameon=False, borderpad=0.1)
 

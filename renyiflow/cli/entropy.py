@@ -6,12 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from renyiflow.cli.messages import reporting_errors
-from renyiflow.cli.options import Streams, with_groups
+from renyiflow.cli.options import Cluster, Streams, with_groups
 
 
 @with_groups
 def entropy(
     streams: Streams,
+    cluster: Cluster,
     inputs: Annotated[
         list[str],
         Argument(
@@ -68,4 +69,4 @@ def entropy(
         stages = tracking.estimating(
             scale, exact, every, forgetting=forgetting, window=window, sigma=sigma, device=device
         )
-        tracking.track(inputs, output, plot, streams, stages, checkpoint, device or "cpu")
+        tracking.track(inputs, output, plot, streams, stages, cluster, checkpoint, device or "cpu")

@@ -9,16 +9,19 @@ from collections.abc import Iterator
 
 import typer
 
-from renyiflow.errors import ParameterError, RenyiflowError, WiringError
+from renyiflow.errors import ParameterError, RenyiflowError, WiringError, explain
 
 FAILED, BAD_USAGE, SIGNALLED = 1, 2, 128  # exit statuses; the last has the signal's number added
 
 
+def printable(text: str) -> str:
+    """File names may hold line breaks or terminal codes."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def say(text: str) -> None:
-    # File names may hold line breaks or terminal codes.
-    line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
     with contextlib.suppress(BrokenPipeError):
-        print(f"renyiflow: {line}", file=sys.stderr)
+        print(f"renyiflow: {printable(text)}", file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:
@@ -45,10 +48,7 @@ def reporting_errors() -> Iterator[None]:
         is_usage = isinstance(error, ParameterError | WiringError)
         text, status = str(error), BAD_USAGE if is_usage else FAILED
     except OSError as error:
-        text, status = (
-            f"{error.filename}: {error.strerror}" if error.filename else str(error),
-            FAILED,
-        )
+        text, status = explain(error), FAILED
         if error.errno == errno.EPIPE:
             text, status = f"{error.filename} was closed by its reader", SIGNALLED + signal.SIGPIPE
     except MemoryError as error:

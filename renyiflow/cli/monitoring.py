@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from renyiflow import blocks
-from renyiflow.blocks.monitoring.monitor import SHORT_BURSTS
+from renyiflow.blocks.monitoring.monitor import SHORT_BURSTS, shortfall
 from renyiflow.blocks.output_file import STANDARD_OUTPUT
 from renyiflow.cli import running, streams
 from renyiflow.cli.messages import counted, say
 from renyiflow.cli.monitor import Detection, Outputs
 from renyiflow.cli.options import Streams
 from renyiflow.errors import ParameterError
-from renyiflow.estimators.monitoring.changes import OPENING
 from renyiflow.flowgraphs import Block, Chunk, Source
 from renyiflow.formats import sigmf
 
@@ -24,12 +23,12 @@ from renyiflow.formats import sigmf
 class _Census(Block):
     def __init__(self) -> None:
         self.kinds: dict[str, int] = {}
-        self.frames = self.span = 0
+        self.frames = 0
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         for event in chunk.events:
             self.kinds[event["kind"]] = self.kinds.get(event["kind"], 0) + 1
-        self.frames, self.span = self.frames + chunk.length, chunk.decimation
+        self.frames += chunk.length
         yield chunk
 
 
@@ -104,11 +103,8 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
 
     def summarise(count: int) -> None:
         say(f"{counted(count, 'sample')}, {describe_kinds(census.kinds)}")
-        if count and census.frames <= 2 * OPENING:
-            say(
-                f"warning: that is {counted(census.frames, 'frame')} of {census.span:,} samples, "
-                "too few to learn a baseline and find a signal: use fewer --channels"
-            )
+        if count and (warning := shortfall(census.frames)):
+            say(f"warning: {warning}")
 
     running.run(
         sources,

@@ -105,6 +105,12 @@ class Streams(FileOptions):
     ] = None
 
 
+@dataclasses.dataclass
+class Cluster:
+    workers: Annotated[int | None, _option("N", "Processes of a local Dask cluster.")] = None
+    scheduler: Annotated[str | None, _option("ADDRESS", "Use a running Dask cluster.")] = None
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each of the command's dataclass parameters in its place."""
     own = inspect.signature(command).parameters.values()

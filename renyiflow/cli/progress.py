@@ -16,8 +16,8 @@ _LINE_EVERY = 10.0  # seconds, when standard error is a log
 class ProgressReport:
     """A bar on a terminal, and otherwise a line now and then."""
 
-    def __init__(self, total: int | None, may_draw: bool) -> None:
-        self._total = total
+    def __init__(self, total: int | None, may_draw: bool, unit: str = "samples") -> None:
+        self._total, self._unit = total, unit
         self._draws = may_draw and sys.stderr.isatty()
         self._due = time.monotonic() + (_BAR_AFTER if self._draws else _LINE_EVERY)
         self._bar: Progress | None = None
@@ -29,7 +29,10 @@ class ProgressReport:
             if self._draws:
                 self._start_bar(done)
             else:
-                say(f"{done:,} samples" + (f" ({done / self._total:.0%})" if self._total else ""))
+                say(
+                    f"{done:,} {self._unit}"
+                    + (f" ({done / self._total:.0%})" if self._total else "")
+                )
                 self._due = time.monotonic() + _LINE_EVERY
 
     def _start_bar(self, done: int) -> None:
@@ -38,7 +41,7 @@ class ProgressReport:
 
         self._bar = Progress(
             *Progress.get_default_columns(),
-            "{task.completed:,.0f} samples",
+            "{task.completed:,.0f} " + self._unit,
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,

@@ -16,10 +16,10 @@ from renyiflow.flowgraphs import Block, Chunk, Flowgraph, Sink, Source
 
 class _Tally(Sink):
     def __init__(self) -> None:
-        self.count = 0
+        self.count = 0  # of the source's samples
 
     def write(self, chunk: Chunk) -> None:
-        self.count += chunk.length
+        self.count += chunk.length * chunk.decimation
 
 
 def total_of(sources: Sequence[Source], limit: int | None) -> int | None:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.blocks import Entropy, PlotSink, Scaler
+from renyiflow.blocks import Entropy, FileSource, PlotSink, Scaler
 from renyiflow.cli import running, streams
 from renyiflow.cli.messages import counted, say
-from renyiflow.cli.options import Streams
+from renyiflow.cli.options import Cluster, Streams
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.exact import ExactEntropy
-from renyiflow.flowgraphs import Block, Chunk, Sink
+from renyiflow.estimators.forgetting import ForgettingEntropy
+from renyiflow.flowgraphs import Block, Chunk, Sink, Source
 
 
 class _Range(Sink):
@@ -60,6 +61,7 @@ def track(
     plot: Path | None,
     options: Streams,
     stages: tuple[list[Block], Entropy],
+    cluster: Cluster,
     checkpoint: Path | None,
     device: str,
 ) -> None:
@@ -71,16 +73,38 @@ def track(
     if plot:
         sinks.append(PlotSink(plot, streams.title_for(inputs)))
 
+    sources: list[Source] = [streams.source_for(name, options, device) for name in inputs]
+    introductions, rest, counter = sources[:], [*before, entropy], entropy.estimator
+    if cluster != Cluster():
+        counter = _shared_out(sources, stages, options, cluster)
+        sources, rest = [counter], []
+
     def summarise(count: int) -> None:
         say(f"{counted(count, 'sample')}, {readings}")
-        if skipped := int(entropy.estimator.skipped.sum()):
+        if skipped := int(counter.skipped.sum()):
             say(f"warning: skipped {counted(skipped, 'invalid sample')} (NaN or infinite)")
 
     running.run(
-        [streams.source_for(name, options, device) for name in inputs],
+        sources,
         options.samples,
-        [*before, entropy, readings, *sinks],
-        introduce=streams.describe,
+        [*rest, readings, *sinks],
+        introduce=lambda _: streams.describe(introductions.pop(0)),
         summarise=summarise,
         checkpoint=checkpoint,
     )
+
+
+def _shared_out(
+    sources: list[Source], stages: tuple[list[Block], Entropy], options: Streams, cluster: Cluster
+) -> Any:
+    (source, *others), (before, entropy) = sources, stages
+    is_plain = isinstance(entropy.estimator, ForgettingEntropy) and not (before or options.samples)
+    if others or not (is_plain and isinstance(source, FileSource)):
+        raise ParameterError(
+            "--workers and --scheduler take one recording, without --scale, --exact or --samples"
+        )
+    from renyiflow.cluster import ClusterEntropy
+
+    given = entropy.parameters()
+    settings = {name: given[name] for name in ("every", "forgetting", "window", "sigma")}
+    return ClusterEntropy(source, **vars(cluster), **settings)

@@ -125,6 +125,23 @@ class State:
         return fresh
 
 
+def are_alike(one: dict[str, Array], other: dict[str, Array], old_age: float) -> bool:
+    """Whether two guarded estimators' states lead to the same readings, to about 1e-6 nats.
+
+    Past `old_age` samples, it must no longer matter how many each has seen.
+    """
+    if not (one and other and np.array_equal(one["history"], other["history"])):
+        return not (one or other)
+    ours, theirs = (Tracker(*state["trackers"].T) for state in (one, other))
+    deviation = np.sqrt(ours.variance)
+    slack = {"mean_x": deviation, "mean_y": deviation, "variance": ours.variance}
+    ours, theirs = (each._replace(age=np.minimum(each.age, old_age)) for each in (ours, theirs))
+    return np.allclose(one["potentials"], other["potentials"], 1e-6, 0) and all(
+        np.all(np.abs(mine - yours) <= 1e-6 * slack.get(name, 0))
+        for name, mine, yours in zip(Tracker._fields, ours, theirs, strict=True)
+    )
+
+
 class Engine(Protocol):
     """One way to run a recipe. It is made from a `State`, and gives one back."""
 

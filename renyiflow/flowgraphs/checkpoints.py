@@ -1,10 +1,12 @@
 """A whole flowgraph's state in one file: an .npz of arrays, with a JSON manifest among them."""
 
+import contextlib
 import json
 import os
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -25,23 +27,34 @@ def _outline(block: Block) -> dict[str, Any]:
     return {"block": type(block).__name__, "parts": parts, "parameters": parameters}
 
 
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Replace a file in one step, so that a kill at any moment leaves a whole one."""
+    if path.exists() and not path.is_file():
+        with naming(path), path.open("wb") as device:
+            yield device
+        return
+    target = path.resolve()  # a link stays a link
+    draft = target.with_name(f".{target.name}.part")
+    try:
+        with naming(path), draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def save(path: Path, graph: Block) -> None:
-    """Replace the file in one step, so that a kill at any moment leaves a whole checkpoint."""
     arrays: list[Any] = []
     blocks = [
         _outline(block) | {"state": saving.encode(block.state(), arrays, repr(block))}
         for block in _saved_blocks(graph)
     ]
     manifest = json.dumps({"version": VERSION, "blocks": blocks}).encode()
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        with naming(path), draft.open("wb") as file:
-            np.savez(file, *arrays, manifest=np.frombuffer(manifest, np.uint8))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, *arrays, manifest=np.frombuffer(manifest, np.uint8))
 
 
 def load(path: Path, graph: Block) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from renyiflow.errors import ParameterError, RenyiflowError
+from renyiflow.errors import MissingExtra, ParameterError
 from renyiflow.kde.inputs import Array
 from renyiflow.kde.quadratic import quadratic_entropy_and_gradient
 from renyiflow.kde.shannon import entropy_and_gradient
@@ -34,7 +34,7 @@ def _apply(points: Tensor, compute: Callable[[Array], tuple[Array, Array]]) -> T
     try:
         import torch
     except ImportError:
-        raise RenyiflowError("losses need PyTorch: pip install 'renyiflow[torch]'") from None
+        raise MissingExtra.named("torch", "a loss") from None
     if not (isinstance(points, torch.Tensor) and points.is_floating_point()):
         found = getattr(points, "dtype", "") if torch.is_tensor(points) else type(points).__name__
         raise ParameterError(f"points must be a floating-point tensor, not {found}")

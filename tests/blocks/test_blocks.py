@@ -22,6 +22,8 @@ pytestmark = pytest.mark.usefixtures("folder")
 # These need a peer, and have their own tests.
 LINKED = {name for name in b.__all__ if ".network." in getattr(b, name).__module__} | {"WebView"}
 CASES = {
+    "AdaptiveFilter": b.AdaptiveFilter,
+    "JointEntropy": b.JointEntropy,
     "Add": lambda: b.Add(b.Scaler(), np.abs),
     "ArraySource": lambda: b.ArraySource(
         np.arange(90), tags=[Tag(40, "time", 1.0)], chunk_length=7

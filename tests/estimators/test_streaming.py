@@ -96,7 +96,7 @@ def test_a_stream_cannot_change_shape(make):
         (lambda: rf.ForgettingEntropy(window=10**9), "window .* to 1,048,576"),
         (lambda: rf.ForgettingEntropy(window=10**6).update(np.ones((4096, 1))), "pass the limit"),
         (lambda: rf.ForgettingEntropy().update(["a"]), "real, complex or integer"),
-        (lambda: rf.ForgettingEntropy().update(np.ones((2, 2, 2))), "must be shaped"),
+        (lambda: rf.ForgettingEntropy().update(np.ones((2, 2, 2, 2))), "must be shaped"),
         (lambda: rf.ForgettingEntropy().update([1, 2], step=-1), "step must be"),
         (lambda: rf.ForgettingEntropy.paper(0.1, 10, np.nan), "sigma"),
         (lambda: rf.ExactEntropy(0), "sigma"),

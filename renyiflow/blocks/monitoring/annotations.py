@@ -7,8 +7,9 @@ from typing import Any
 
 from renyiflow.blocks.file_source import FileSource
 from renyiflow.blocks.output_file import check_writable
-from renyiflow.errors import ParameterError, naming
+from renyiflow.errors import ParameterError
 from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.flowgraphs.checkpoints import replacing
 from renyiflow.flowgraphs.chunk import Event
 from renyiflow.formats.annotations import annotated
 
@@ -37,8 +38,8 @@ class AnnotationSink(Block):
     def close(self) -> None:
         if self._is_due:
             text = annotated(self._recording, self._events, self._path)
-            with naming(self._path):
-                self._path.write_text(text, encoding="utf-8")
+            with replacing(self._path) as file:
+                file.write(text.encode())
 
     def writes(self) -> list[Path]:
         return [self._path]

@@ -8,6 +8,7 @@ from renyiflow.blocks.monitoring.health import Health
 from renyiflow.blocks.monitoring.statistics import Statistics
 from renyiflow.devices import Device
 from renyiflow.errors import require_count
+from renyiflow.estimators.monitoring.changes import OPENING
 from renyiflow.flowgraphs import Flowgraph
 
 # For bursts of a few hundred samples. They bring little evidence, so the price is false alarms.
@@ -41,3 +42,13 @@ class Monitor(Flowgraph):
             Statistics(frame, device=device),
             Detector(false_alarms, merge=merge, settle=settle),
         )
+
+
+def shortfall(frames: int) -> str | None:
+    """Why finding no signal in so many frames would mean nothing."""
+    if frames > 2 * OPENING:
+        return None
+    return (
+        f"it makes {frames} frame(s), too few to learn a baseline and then find a signal: "
+        "use fewer channels or a shorter frame"
+    )

@@ -75,7 +75,7 @@ def _skirt(total: float, greatest: float) -> float:
 
 
 @called
-def _is_spill(bank: Array, here: int, is_narrow: bool, start: int, stop: int) -> bool:
+def _is_spill(bank: Array, here: int, is_narrow: bool, start: int, stop: int) -> Any:
     """Whether stronger signals nearby, which lasted at least as long, account for this channel."""
     # A faint signal is seen only where noise has added to it.
     excess = abs(_excess(bank[here])) * (0.4 if _is_faint(bank[here]) else 1.0)

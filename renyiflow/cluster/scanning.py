@@ -1,0 +1,189 @@
+"""Runs the monitor over a folder, with a task for each recording."""
+
+import collections
+import contextlib
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, KilledWorker, as_completed
+
+from renyiflow.blocks import FileSource, Monitor
+from renyiflow.blocks.monitoring.event_sinks import as_lines
+from renyiflow.blocks.monitoring.monitor import shortfall
+from renyiflow.blocks.output_file import check_writable
+from renyiflow.cluster.connecting import Scheduler, check_choice, connected
+from renyiflow.cluster.ledger import Ledger, Report, stamps
+from renyiflow.errors import ClusterError, FormatError, ParameterError, explain
+from renyiflow.flowgraphs.checkpoints import replacing
+from renyiflow.flowgraphs.chunk import Event
+from renyiflow.flowgraphs.saving import describe
+from renyiflow.formats.datatypes import Datatype
+from renyiflow.formats.names import VAGUE_SUFFIXES, understand
+from renyiflow.formats.opening import is_recording, states_format
+from renyiflow.threads import single_threaded
+
+logger = logging.getLogger(__name__)
+
+Result = tuple[Report, list[list[Any]], bytes]  # with the files' stamps, and the events as lines
+
+
+def scan(
+    folder: str | os.PathLike[str],
+    events: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    scheduler: Scheduler = None,
+    reader: dict[str, Any] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **settings: Any,
+) -> list[Report]:
+    """Find the events in every recording under a folder. Returns a report for each, by name.
+
+    Args:
+        events: The log, or `-` for standard output. It has each file's events, as `Monitor` gives
+            them, with `file` added. Beside it, a `.ledger` lets a later scan skip what is done.
+        workers: Processes of a local cluster. By default, one a core.
+        scheduler: The address of a running cluster, or a client of it, whose workers see the folder
+            at the same path.
+        reader: Settings of `FileSource`. A `format` is for the files whose names give none.
+        progress: Called with how many files are done, and how many there are.
+        settings: Those of `Monitor`.
+    """
+    folder, reader = Path(folder).resolve(), reader or {}
+    log = None if events == "-" else Path(events)
+    check_choice(workers, scheduler)
+    Monitor(**settings)  # a bad setting is one error now, not one for every file
+    if reader.get("format"):
+        Datatype.named(reader["format"])
+    if log:
+        check_writable(log)
+        if is_recording(log, "any") or log.suffix.lower() == ".sigmf-data":
+            raise ParameterError(f"{log} is named like a recording: end the log's name in .jsonl")
+    reports: dict[str, Report] = {}
+    files = _recordings(folder, reader.get("format"), reports)
+    recipe = describe([metadata.version("renyiflow"), reader, settings])
+    with Ledger(log and log.with_name(f"{log.name}.ledger"), folder, recipe) as ledger:
+        reports |= {file: report for file in files if (report := ledger.report(file))}
+        waiting = [file for file in files if file not in reports]
+        total = len(reports) + len(waiting)
+        try:
+            with (
+                connected(workers, scheduler, len(waiting))
+                if waiting
+                else contextlib.nullcontext() as client
+            ):
+                for report, *rest in (
+                    _results(client, folder, waiting, reader, settings) if client else ()
+                ):
+                    if not report.error:
+                        ledger.enter(report, *rest)  # type: ignore[arg-type]
+                    reports[report.file] = report
+                    if progress:
+                        progress(len(reports), total)
+        finally:
+            if done := [file for file in files if file in reports and not reports[file].error]:
+                _write_log(log, map(ledger.lines, done))
+        if not done:
+            _write_log(log, [])
+    return [reports[file] for file in sorted(reports)]
+
+
+def _recordings(folder: Path, format: str | None, reports: dict[str, Report]) -> list[str]:
+    """Their names within the folder. One that cannot be listed goes into the reports."""
+
+    def refused(error: OSError) -> None:
+        if Path(error.filename) == folder:
+            raise error
+        name = str(Path(error.filename).relative_to(folder))
+        reports[name] = Report(name, error=explain(error))
+
+    files, unknown = [], 0
+    for parent, folders, names in os.walk(folder, onerror=refused):
+        folders[:] = (name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in names):
+            if is_recording(path, format) and not path.is_fifo():
+                files.append(str(path.relative_to(folder)))
+            else:
+                unknown += is_recording(path, "any") and not path.is_fifo()
+    if unknown:
+        suffixes = ", ".join(VAGUE_SUFFIXES)
+        logger.warning(
+            "passing over %d file(s) in %s: give --format to read them", unknown, suffixes
+        )
+    if not files:
+        raise FormatError(f"{folder} holds no recording")
+    return sorted(files)
+
+
+def _results(
+    client: Client, folder: Path, files: list[str], reader: dict[str, Any], settings: dict[str, Any]
+) -> Iterator[Result]:
+    # The largest go first, so that the scan does not end waiting for one of them.
+    files = sorted(files, key=lambda file: -_size(folder / file))
+    futures = client.map(_watch, files, folder=folder, reader=reader, settings=settings, pure=False)
+    names = {future.key: file for future, file in zip(futures, files, strict=True)}
+    finishing = as_completed(futures, loop=client.loop)
+    del futures  # so that the cluster frees each result once it is fetched
+    for future in finishing:
+        try:
+            yield future.result()
+        except KilledWorker:
+            yield Report(names[future.key], error="every worker that was given it died"), [], b""
+        except Exception as error:
+            raise ClusterError(f"the cluster failed: {explain(error)}") from error
+
+
+def _size(path: Path) -> int:
+    data = path.with_suffix(".sigmf-data")
+    return sum(each.stat().st_size for each in (path, data) if each.is_file())
+
+
+class _Warnings(logging.Handler):
+    """Those of the thread that made it, as a worker may run several tasks."""
+
+    def __init__(self, lines: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self._lines, self._thread = lines, threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self._lines.append(record.getMessage())
+
+
+def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, Any]) -> Result:
+    """One task. It writes nothing, so it is harmless to run again after a worker is lost."""
+    path, report = folder / file, Report(file)
+    if states_format(path) or understand(path).format:
+        reader = reader | {"format": None}
+    logging.getLogger("renyiflow").addHandler(listener := _Warnings(report.warnings))
+    try:
+        source, events, frames = FileSource(path, **reader), list[Event](), 0
+        before = stamps([os.path.relpath(str(each), folder) for each in source.reads()], folder)
+        with single_threaded():
+            for chunk in source | Monitor(**settings):
+                events += ({"file": file} | event for event in chunk.events)
+                frames += chunk.length
+    except Exception as error:
+        return Report(file, error=explain(error).replace(f"{folder}{os.sep}", "")), [], b""
+    finally:
+        logging.getLogger("renyiflow").removeHandler(listener)
+    report.samples = source.length or 0
+    report.seconds = report.samples / source.rate if source.rate else None
+    report.events = dict(collections.Counter(event["kind"] for event in events))
+    report.warnings += filter(None, [shortfall(frames)])
+    return report, before, as_lines(events)
+
+
+def _write_log(log: Path | None, pieces: Iterable[bytes]) -> None:
+    if log is None:
+        sys.stdout.buffer.writelines(pieces)
+        sys.stdout.buffer.flush()
+        return
+    with replacing(log) as file:
+        file.writelines(pieces)
