@@ -17,6 +17,7 @@ from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.flowgraphs.decimation import Decimation
 
 MAX_BANK = 1 << 16
+_BRIDGED = 8  # outputs: a shorter gap is filled, so that the filters keep their history
 _SPAN = 4096  # samples in a shift's table of phases
 
 
@@ -94,7 +95,8 @@ class Channeliser(Block):
 
     Channel k of N is centred on (k − N//2)·rate/N, and has 1/N of the rate. Real samples are cut
     from zero to half their rate, so it is centred on (k + ½)·rate/2N, and has 1/2N of the rate.
-    A signal on the edge between two channels is in both, at half its power.
+    A signal on the edge between two channels is in both, at half its power. Invalid samples
+    and gaps count as zero.
 
     Args:
         taps: The low-pass prototype. By default it has 12 taps a phase, and is 80 dB down from a
@@ -130,13 +132,21 @@ class Channeliser(Block):
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         bank = self._bank or self._begin(chunk)
+        expected = self._grouper.position
+        if expected and 0 < chunk.start - expected <= _BRIDGED * bank.polyphase.phases:
+            zeros = np.zeros((chunk.channels, chunk.start - expected), chunk.samples.dtype)
+            yield self._filtered(bank, chunk.with_samples(zeros, start=expected, tags=()))
+            chunk = chunk.with_samples(chunk.samples, events=())
+        yield self._filtered(bank, chunk)
+
+    def _filtered(self, bank: FilterBank, chunk: Chunk) -> Chunk:
         samples, self._device = placed(chunk.samples, self._device)
         count, phases = self._grouper.groups_in(chunk.start, chunk.length), bank.polyphase.phases
         out = namespace(samples).empty((len(self._centres), count), working_type(samples, True))
         for first, run in self._grouper.take(samples, chunk.start):
             start = (chunk.start // phases + first) * phases - bank.polyphase.lead
             bank.apply(run, start, out, first)
-        yield self._decimation.output(
+        return self._decimation.output(
             chunk, out, chunk.quantity, delay=self._delay, centres=self._centres
         )
 

@@ -37,6 +37,9 @@ class _Linger(Block):
 
     is_view = True
 
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        yield chunk
+
     def drain(self) -> Iterator[Chunk]:
         if sys.stderr.isatty() and not self.stopping.is_set():
             say("the input has ended; the page stays up until Ctrl-C")

@@ -1,7 +1,6 @@
 """Runs the monitor over a folder, with a task for each recording."""
 
 import collections
-import contextlib
 import logging
 import os
 import sys
@@ -67,30 +66,22 @@ def scan(
             raise ParameterError(f"{log} is named like a recording: end the log's name in .jsonl")
     reports: dict[str, Report] = {}
     files = _recordings(folder, reader.get("format"), reports)
-    recipe = describe([metadata.version("renyiflow"), reader, settings])
+    recipe = describe([metadata.version("renyiflow"), folder, reader, settings])
     with Ledger(log and log.with_name(f"{log.name}.ledger"), folder, recipe) as ledger:
         reports |= {file: report for file in files if (report := ledger.report(file))}
         waiting = [file for file in files if file not in reports]
         total = len(reports) + len(waiting)
-        try:
-            with (
-                connected(workers, scheduler, len(waiting))
-                if waiting
-                else contextlib.nullcontext() as client
-            ):
-                for report, *rest in (
-                    _results(client, folder, waiting, reader, settings) if client else ()
-                ):
+        if waiting:
+            with connected(workers, scheduler, len(waiting)) as client:
+                for report, before, lines in _results(client, folder, waiting, reader, settings):
                     if not report.error:
-                        ledger.enter(report, *rest)  # type: ignore[arg-type]
+                        ledger.enter(report, before, lines)
                     reports[report.file] = report
                     if progress:
                         progress(len(reports), total)
-        finally:
-            if done := [file for file in files if file in reports and not reports[file].error]:
-                _write_log(log, map(ledger.lines, done))
-        if not done:
-            _write_log(log, [])
+        # Only now, so that a scan that is stopped, or fails everywhere, leaves the last log alone.
+        if done := [file for file in files if not reports[file].error]:
+            _write_log(log, map(ledger.lines, done))
     return [reports[file] for file in sorted(reports)]
 
 
@@ -159,7 +150,12 @@ class _Warnings(logging.Handler):
 def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, Any]) -> Result:
     """One task. It writes nothing, so it is harmless to run again after a worker is lost."""
     path, report = folder / file, Report(file)
-    if states_format(path) or understand(path).format:
+    if (
+        states_format(path)
+        or not path.exists()
+        or path.suffix == ".sigmf-data"
+        or understand(path).format
+    ):
         reader = reader | {"format": None}
     logging.getLogger("renyiflow").addHandler(listener := _Warnings(report.warnings))
     try:
@@ -170,7 +166,10 @@ def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, 
                 events += ({"file": file} | event for event in chunk.events)
                 frames += chunk.length
     except Exception as error:
-        return Report(file, error=explain(error).replace(f"{folder}{os.sep}", "")), [], b""
+        cause = explain(error).replace(f"{folder}{os.sep}", "")
+        if "--format" in cause and understand(path).format:
+            cause += "; in a scan, a file's name outranks --format, so rename it"
+        return Report(file, error=cause), [], b""
     finally:
         logging.getLogger("renyiflow").removeHandler(listener)
     report.samples = source.length or 0

@@ -37,7 +37,8 @@ _MEMORIES = 40  # of 1/λ samples each, before a guess
 _LEADS = 8  # in a piece at least, so that guessing is a small part of the work
 
 State = dict[str, Any]
-Delayed = LazyArray = Any  # Dask's, which are not typed enough to check
+Delayed = Any  # Dask's, which is not typed enough to check
+LazyArray = Any  # likewise, a dask.array
 
 
 class _Piece(NamedTuple):

@@ -1,85 +1,151 @@
 """Runs the forgetting recursion on the CPU with direct sums, a tile at a time."""
 
+import functools
 import threading
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from renyiflow.estimators import stages, tiling
+from renyiflow.estimators.compiler import copy, kernel
 from renyiflow.estimators.recipe import Recipe, Scale, State
-from renyiflow.estimators.samples import Array, fits_float32, split_axes
+from renyiflow.estimators.samples import Array, fits_float32
 from renyiflow.estimators.simd import LANES
-from renyiflow.estimators.stages import Tile
+from renyiflow.estimators.stages import COUNT, Tile
 from renyiflow.rules import Settings
-from renyiflow.threads import run_jobs
+from renyiflow.threads import TILE_SAMPLES, run_jobs
 
+LOAD, PREPARE, SUM, RECUR, REPORT = (1 << bit for bit in range(5))
+_EVERY_STAGE = 2 * REPORT - 1
 _FAINT = 1e-20  # a sum below this may lie in tails that float32 cannot hold
+_SHORTEST_TILE = 1024  # its scratch fits the first cache
+_LONGEST_COPY = 4 * TILE_SAMPLES  # of samples that the kernel cannot read as they lie
+_NO_STEPS = np.empty((0, 0))
+_NO_STEPS.flags.writeable = False
 
 
 class _Scratch(threading.local):
-    """Each thread keeps its tile: fresh memory would cost page faults on every call."""
+    """Each thread keeps its tiles: fresh memory would cost page faults on every call."""
 
-    tile: Tile | None = None
+    def __init__(self) -> None:
+        self._tile = functools.lru_cache(4)(self._make)
 
-    def take(self, rows: int, length: int, history: Array) -> Tile:
-        _, axes, span = history.shape
-        tile = self.tile
-        if not (
-            tile
-            and rows <= len(tile.counts)
-            and length <= tile.valid.shape[1]
-            and tile.points.shape[1:] == (axes, span + tile.values.shape[1])
-            and tile.points.dtype == history.dtype
-        ):
-            padded = (length // LANES + 1) * LANES
-            counts, seen = np.zeros((2, rows), np.int64)
-            steps, variances, peaks, weights, values = np.ones((5, rows, padded))
-            points = np.zeros((rows, axes, span + padded), history.dtype)
-            valid, before = np.zeros((rows, length), np.bool_), np.zeros(rows)
-            tile = Tile(
-                points, valid, counts, seen, steps, variances, peaks, weights, values, before
-            )
-            self.tile = tile
-        return tile
+    def take(self, length: int, history: Array) -> Tile:
+        return self._tile(length, history.shape[1:], history.dtype)
+
+    def _make(self, length: int, history_shape: tuple[int, ...], dtype: np.dtype[Any]) -> Tile:
+        (axes, span), padded = history_shape, (length // LANES + 1) * LANES
+        points, valid = np.zeros((axes, span + padded), dtype), np.zeros(length, np.bool_)
+        steps, variances, peaks, weights, values = np.ones((5, padded))
+        counts, before = np.zeros(2, np.int64), np.zeros(1)
+        return Tile(points, valid, counts, steps, variances, peaks, weights, values, before)
 
 
 scratch = _Scratch()
 
 
-def prepare(
-    tile: Tile,
-    start: int,
-    length: int,
-    steps: Array | None,
-    recipe: Recipe,
-    settings: Settings,
-    state: State,
-    rows: slice,
-) -> None:
-    """The serial work before the window sums: drop invalid samples and choose the kernels."""
-    if steps is not None:
-        tile.steps[: len(steps), :length] = steps
-    stages.gather(tile, start, length, state.history[rows], state.seen[rows], state.skipped[rows])
-    if recipe.scale is Scale.GUARDED:
-        stages.track_guarded(tile, start, state.trackers[rows], steps is not None, settings)
-    elif recipe.scale is Scale.LITERAL:
-        stages.track_literal(tile, start, state.trackers[rows], settings)
+@functools.cache
+def _kernel_for(scale: Scale) -> Callable[..., None]:
+    """One kernel runs any of the stages, as a call from Python costs more than a short tile."""
+    is_guarded, is_literal = scale is Scale.GUARDED, scale is Scale.LITERAL
+
+    def run_stages(
+        which: int,
+        samples: tuple[Array, Array, Array],
+        place: tuple[int, int, int, int, int],
+        arrays: tuple[Array, ...],
+        state: tuple[Array, ...],
+        numbers: tuple[Any, ...],
+    ) -> None:
+        (parts, steps, entropies), (first_row, time, start, first_kept, stride) = samples, place
+        (history, trackers, potentials, seen, skipped), tile = state, Tile(*arrays)
+        (gap, window, variance, faint), settings = numbers[0], Settings(*numbers[1])
+        axes, longest = len(tile.points), len(tile.valid)
+        for at, row in enumerate(range(first_row, first_row + len(parts))):
+            for first in range(0, parts.shape[1] // axes, longest):
+                length = min(longest, parts.shape[1] // axes - first)
+                if which & LOAD:
+                    stages.load(tile, start, parts[at, axes * first : axes * (first + length)])
+                    if len(steps):
+                        copy(steps[at, first : first + length], tile.steps)
+                if which & PREPARE:
+                    stages.gather(tile, start, length, history[row], seen[row])
+                    seen[row] += tile.counts[COUNT]
+                    skipped[row] += length - tile.counts[COUNT]
+                    if is_guarded:
+                        stages.track_guarded(tile, start, trackers[row], len(steps) > 0, settings)
+                    if is_literal:
+                        stages.track_literal(tile, start, trackers[row], settings)
+                if which & SUM:
+                    stages.sum_windows(tile, gap, window, variance)
+                if which & RECUR:
+                    tile.before[0] = before = potentials[row]
+                    if is_guarded:
+                        potentials[row] = stages.recur_guarded(tile, before, gap, window, settings)
+                    else:
+                        potentials[row] = stages.recur_literal(
+                            tile, start, before, window, variance, faint, settings
+                        )
+                if which & REPORT:
+                    lead = first_kept - time - first
+                    done, stop = max(-(lead // stride), 0), max(-((lead - length) // stride), 0)
+                    out = entropies[row, done:stop]
+                    stages.report(tile, length, lead + done * stride, stride, out)
+
+    run_stages.__qualname__ = f"run_{scale.name.lower()}"
+    return kernel(run_stages)
 
 
-def recur(
-    tile: Tile, start: int, faint: float, recipe: Recipe, settings: Settings, potentials: Array
-) -> None:
-    """The serial work after them."""
-    if recipe.scale is Scale.GUARDED:
-        stages.recur_guarded(tile, potentials, recipe.gap, recipe.window, settings)
-    else:
-        variance = recipe.fixed_variance
-        stages.recur_literal(tile, start, potentials, recipe.window, variance, faint, settings)
+class Stages:
+    """A recipe as the kernel takes it: in plain tuples, which Numba unpacks fastest."""
+
+    def __init__(self, recipe: Recipe, axes: int, faint: float) -> None:
+        self.kernel = _kernel_for(recipe.scale)
+        self.numbers = (
+            (recipe.gap, recipe.window, recipe.fixed_variance, faint),
+            tuple(map(float, recipe.settings(axes))),
+        )
+
+
+class Call:
+    """One `update`, with the points in floats of the given type."""
+
+    def __init__(
+        self,
+        stages: Stages,
+        state: State,
+        samples: Array,
+        steps: Array | None,
+        keep: slice,
+        real: np.dtype[Any],
+    ) -> None:
+        self._stages, self._samples, self._steps, self._real = stages, samples, steps, real
+        self._state = state.history, state.trackers, state.potentials, state.seen, state.skipped
+        self._dtype = real.char.upper() if samples.dtype.kind == "c" else real
+        self._kept = range(samples.shape[1])[keep]
+        self.entropies = np.empty((len(samples), len(self._kept)))
+
+    def on(self, rows: slice, times: slice, tile: Tile, start: int) -> Callable[[int], None]:
+        """What runs stages on these samples. To run only some, they must fit in one tile."""
+        parts = np.ascontiguousarray(self._samples[rows, times], self._dtype).view(self._real)
+        steps = _NO_STEPS
+        if self._steps is not None:
+            steps = np.array(self._steps[rows, times], float, order="C")
+            steps.setflags(write=False)
+        parts.setflags(write=False)  # as a chunk's are, so that one compiled form serves
+        samples, stages = (parts, steps, self.entropies), self._stages
+        place = rows.start, times.start, start, self._kept.start, self._kept.step
+        return lambda which: stages.kernel(
+            which, samples, place, tuple(tile), self._state, stages.numbers
+        )
 
 
 class DirectEngine:
     def __init__(self, recipe: Recipe, state: State) -> None:
-        self._recipe, self._state = recipe, state
-        self._settings = recipe.settings(state.history.shape[1])
+        self._state, self._span = state, recipe.gap + recipe.window
+        self._stages = Stages(recipe, state.history.shape[1], _FAINT)
+        self._tile_length = min(max(_SHORTEST_TILE, 8 * self._span), TILE_SAMPLES)
 
     @property
     def skipped(self) -> Array:
@@ -89,33 +155,36 @@ class DirectEngine:
         return self._state
 
     def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
-        if self._state.history.itemsize == 4 and not fits_float32(samples.dtype):
-            self._state.history = self._state.history.astype(np.float64)
-        entropies = np.empty(samples.shape)
+        state, span, (channels, length) = self._state, self._span, samples.shape
+        if state.history.itemsize == 4 and not fits_float32(samples.dtype):
+            state.history = state.history.astype(np.float64)
+        call = Call(self._stages, state, samples, steps, keep, state.history.dtype)
 
         def work(piece: tiling.Piece) -> None:
+            if piece.is_alone:
+                tile = scratch.take(self._tile_length, state.history)
+                for first in range(0, length, _LONGEST_COPY):
+                    call.on(piece.rows, slice(first, first + _LONGEST_COPY), tile, span)(
+                        _EVERY_STAGE
+                    )
+                return
             try:
-                self._advance_tile(piece, samples, steps, entropies)
+                run = call.on(
+                    piece.rows, piece.times, scratch.take(TILE_SAMPLES, state.history), span
+                )
+                run(LOAD)
+                with piece.turn():
+                    run(PREPARE)
+                run(SUM)
+                with piece.turn():
+                    run(RECUR)
+                run(REPORT)
             finally:
                 piece.leave()
 
-        channels, length = samples.shape
-        run_jobs(work, tiling.cut(channels, length, self._state.history.shape[2], turns=2))
-        return np.ascontiguousarray(entropies[:, keep])
-
-    def _advance_tile(
-        self, piece: tiling.Piece, samples: Array, steps: Array | None, entropies: Array
-    ) -> None:
-        recipe, settings, state, rows = self._recipe, self._settings, self._state, piece.rows
-        samples, span = samples[rows, piece.times], recipe.gap + recipe.window
-        steps = None if steps is None else steps[rows, piece.times]
-        count, length = samples.shape
-
-        tile = scratch.take(count, length, state.history)
-        split_axes(samples, tile.points[:count, :, span : span + length])
-        with piece.turn():
-            prepare(tile, span, length, steps, recipe, settings, state, rows)
-        stages.sum_windows(tile, count, recipe.gap, recipe.window, recipe.fixed_variance)
-        with piece.turn():
-            recur(tile, span, _FAINT, recipe, settings, state.potentials[rows])
-        stages.report(tile, length, entropies[rows], piece.times.start)
+        if channels * (length + span) <= TILE_SAMPLES:
+            tile = scratch.take(self._tile_length, state.history)
+            call.on(slice(0, channels), slice(0, length), tile, span)(_EVERY_STAGE)
+        else:
+            run_jobs(work, tiling.cut(channels, length, span, turns=2))
+        return call.entropies

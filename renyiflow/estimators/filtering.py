@@ -78,6 +78,12 @@ def _fold(values: Array, weights: Array, period: int, sums: Array, count: int) -
             phase = (phase + _STRIDE) % period
 
 
+@kernel
+def _zero_invalid(values: Array) -> None:
+    for index in range(len(values)):
+        values[index] = values[index] if np.isfinite(values[index]) else 0
+
+
 class Polyphase:
     """Real taps dealt out to `phases` branches. Each group of so many samples gives one output."""
 
@@ -98,11 +104,11 @@ class Polyphase:
         run: Array,
         dtype: np.dtype[Any],
         use: Callable[[slice, slice, Array], None],
-        mixer: Callable[[int, int], Array] | None = None,
+        prepare: Callable[[Array, int], None] | None = None,
     ) -> None:
         """Give `use` each tile's rows, outputs and branch sums, shaped (rows, outputs, phases).
 
-        `mixer` gives factors for the run's samples from one place to another.
+        `prepare` may first change a copy of each tile's samples, given their place in the run.
         """
         weights, phases, axes = self._weights(dtype), self.phases, axes_of(dtype)
 
@@ -111,9 +117,8 @@ class Polyphase:
             samples, count = run[rows, first:stop], stop - first - self.lead
             padded = np.empty((len(samples), stop - first + _STRIDE), dtype)
             padded[:, :-_STRIDE], padded[:, -_STRIDE:] = samples, 0
-            if mixer:
-                with np.errstate(invalid="ignore"):
-                    padded[:, :-_STRIDE] *= mixer(first, stop)
+            if prepare:
+                prepare(padded, first)
             sums = np.empty((len(samples), count + _STRIDE), dtype)
             real = weights.dtype
             _fold(padded.view(real), weights, axes * phases, sums.view(real), axes * count)
@@ -190,9 +195,13 @@ class FilterBank:
             return
         from scipy import fft
 
-        def mixer(first: int, stop: int) -> Array:
-            turns = np.roll(self._half_turns, -(start + first)).astype(out.dtype)
-            return np.tile(turns, -(-(stop - first) // len(turns)))[: stop - first]
+        def prepare(samples: Array, first: int) -> None:
+            # One NaN would otherwise spoil a dozen outputs of every channel.
+            values = samples.view(np.finfo(out.dtype).dtype).reshape(-1)
+            _zero_invalid(values)
+            if self.is_real:
+                turns = np.roll(self._half_turns, -(start + first)).astype(out.dtype)
+                samples *= np.resize(turns, samples.shape[1])
 
         def transform(rows: slice, outputs: slice, sums: Array) -> None:
             for row, branches in enumerate(sums, rows.start):
@@ -201,4 +210,4 @@ class FilterBank:
                     spectra, self.first_bin, out, row * self.channels, column + outputs.start
                 )
 
-        self.polyphase.apply(run, out.dtype, transform, mixer if self.is_real else None)
+        self.polyphase.apply(run, out.dtype, transform, prepare)

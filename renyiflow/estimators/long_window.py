@@ -18,8 +18,8 @@ from renyiflow.estimators.grid.layout import (
 )
 from renyiflow.estimators.grid.stencils import BATCH
 from renyiflow.estimators.recipe import Recipe, Scale, State
-from renyiflow.estimators.samples import Array, split_axes
-from renyiflow.estimators.stages import Tile
+from renyiflow.estimators.samples import Array
+from renyiflow.estimators.stages import COUNT, SEEN, Tile
 from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
 LONGEST_DIRECT = {1: 400, 2: 2000}  # by the number of axes; past this window the grid is faster
@@ -45,13 +45,13 @@ class _Channel:
         axes, span = history.shape
         self.keep = span + window // 2
         self.stretch = min(TILE_SAMPLES, 4 * window)
-        self.points = np.full((1, axes, self.keep + window // 2 + self.stretch), np.inf)
-        self.points[0, :, self.keep - span : self.keep] = history
+        self.points = np.full((axes, self.keep + window // 2 + self.stretch), np.inf)
+        self.points[:, self.keep - span : self.keep] = history
         self.end = self.keep
         self.levels: dict[int, _Level] = {}  # by octave, the most recently used last
 
     def make_room(self) -> None:
-        if self.end + self.stretch > self.points.shape[2]:
+        if self.end + self.stretch > self.points.shape[1]:
             self.points[..., : self.keep] = self.points[..., self.end - self.keep : self.end]
             self.end = self.keep
 
@@ -65,6 +65,7 @@ class LongWindowEngine:
     def __init__(self, recipe: Recipe, state: State) -> None:
         self._recipe, self._axes = recipe, state.history.shape[1]
         self._settings = recipe.settings(self._axes)
+        self._stages = cpu.Stages(recipe, self._axes, _FAINT)
         self._channels = [_Channel(history, recipe.window) for history in state.history]
         self._state = dataclasses.replace(
             state, history=np.empty((len(state.history), self._axes, 0))
@@ -76,47 +77,33 @@ class LongWindowEngine:
 
     def export(self) -> State:
         span = self._recipe.gap + self._recipe.window
-        history = np.array(
-            [each.points[0, :, each.end - span : each.end] for each in self._channels]
-        )
+        history = np.array([each.points[:, each.end - span : each.end] for each in self._channels])
         return dataclasses.replace(self._state, history=history)
 
     def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
-        entropies = np.empty(samples.shape)
+        call = cpu.Call(self._stages, self._state, samples, steps, keep, np.dtype(np.float64))
 
         def work(row: int) -> None:
-            stretch = self._channels[row].stretch
-            for start in range(0, samples.shape[1], stretch):
-                where = slice(row, row + 1), slice(start, start + stretch)
-                tile = self._advance_tile(
-                    row, samples[where], None if steps is None else steps[where]
-                )
-                stages.report(tile, samples[where].size, entropies[row : row + 1], start)
+            channel, rows = self._channels[row], slice(row, row + 1)
+            for first in range(0, samples.shape[1], channel.stretch):
+                channel.make_room()
+                tile = cpu.scratch.take(channel.stretch, self._state.history)
+                tile = tile._replace(points=channel.points)
+                run = call.on(rows, slice(first, first + channel.stretch), tile, channel.end)
+                run(cpu.LOAD | cpu.PREPARE)
+                self._sum_windows(channel, tile)
+                if not self._recipe.fixed_variance:
+                    stages.find_peaks(tile)
+                run(cpu.RECUR | cpu.REPORT)
+                channel.end += int(tile.counts[COUNT])
 
         run_by_channel(work, *samples.shape)
-        return np.ascontiguousarray(entropies[:, keep])
-
-    def _advance_tile(self, row: int, samples: Array, steps: Array | None) -> Tile:
-        channel, rows, length = self._channels[row], slice(row, row + 1), samples.size
-        channel.make_room()
-        tile = cpu.scratch.take(1, length, self._state.history)._replace(points=channel.points)
-        split_axes(samples, tile.points[..., channel.end : channel.end + length])
-        cpu.prepare(
-            tile, channel.end, length, steps, self._recipe, self._settings, self._state, rows
-        )
-        self._sum_windows(channel, tile)
-        if not self._recipe.fixed_variance:
-            stages.find_peaks(tile)
-        cpu.recur(
-            tile, channel.end, _FAINT, self._recipe, self._settings, self._state.potentials[rows]
-        )
-        channel.end += int(tile.counts[0])
-        return tile
+        return call.entropies
 
     def _sum_windows(self, channel: _Channel, tile: Tile) -> None:
         gap, window = self._recipe.gap, self._recipe.window
         is_fixed = self._recipe.scale is Scale.FIXED
-        seen, count = int(tile.seen[0]), int(tile.counts[0])
+        seen, count = int(tile.counts[SEEN]), int(tile.counts[COUNT])
 
         def is_stale(level: _Level, index: int) -> bool:
             return bool(_window_of(seen + index, gap, window)[0] - level.held[0] > window // 2)
@@ -157,7 +144,10 @@ class LongWindowEngine:
 
     def _by_octave(self, tile: Tile) -> Iterator[tuple[int, Array]]:
         """The tile's samples, grouped by the grid that serves their kernel."""
-        variances, weights = tile.variances[0, : tile.counts[0]], tile.weights[0, : tile.counts[0]]
+        variances, weights = (
+            tile.variances[: tile.counts[COUNT]],
+            tile.weights[: tile.counts[COUNT]],
+        )
         if self._recipe.scale is Scale.FIXED:
             yield 0, np.arange(len(variances))
             return
@@ -191,10 +181,10 @@ def _slide(
     layout: Layout,
 ) -> int:
     """Move the grid to each sample's window and read its sum. Stops if it is full or stale."""
-    points, seen, variances = tile.points[0], tile.seen[0], tile.variances[0]
-    xs, ys, sums = points[0, start:], points[-1, start:], tile.values[0]
+    points, seen, variances = tile.points, tile.counts[SEEN], tile.variances
+    xs, ys, sums = points[0, start:], points[-1, start:], tile.values
     leaving, entering, reading = tables.batches[0], tables.batches[1], tables.batches[2]
-    to_cells, origin, stop = layout.cells_per_unit**2, start - seen, start + tile.counts[0]
+    to_cells, origin, stop = layout.cells_per_unit**2, start - seen, start + tile.counts[COUNT]
     next_out, next_in = BATCH, BATCH  # in those two batches, which are yet to be planned
     for first in range(0, len(indices), BATCH):
         upcoming = indices[first : first + BATCH]

@@ -22,6 +22,14 @@ def as_samples(
 
     Vectors, where they are allowed, are (channels, dimensions, time).
     """
+    samples = values if type(values) is np.ndarray else _as_array(values, may_stay_on_gpu)
+    if samples.dtype.kind not in "biufc":
+        raise ParameterError(f"samples must be real, complex or integer, not {samples.dtype}")
+    check_shape(samples.shape, may_be_vectors)
+    return samples
+
+
+def _as_array(values: ArrayLike, may_stay_on_gpu: bool) -> Array:
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(values.mask, np.nan, values.data)
     try:
@@ -29,9 +37,6 @@ def as_samples(
         samples: Array = as_cupy(values) if stays else np.asarray(to_host(values))
     except ValueError as error:
         raise ParameterError(f"samples must form a rectangular array: {error}") from None
-    if samples.dtype.kind not in "biufc":
-        raise ParameterError(f"samples must be real, complex or integer, not {samples.dtype}")
-    check_shape(samples.shape, may_be_vectors)
     return samples
 
 

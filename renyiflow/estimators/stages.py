@@ -1,8 +1,7 @@
-"""The CPU kernels of the forgetting recursion, in the order in which a tile meets them.
+"""The stages of the forgetting recursion on the CPU, in the order in which a tile meets them.
 
-A tile is a few channels over a stretch of time that fits the cache. Arrays named in `Tile` have a
-row for each of its channels; state arrays are passed already cut down to those channels.
-`start` is where the tile's own samples begin among its points.
+A tile is one channel over a stretch of time that fits the cache. `start` is where its own samples
+begin among its points.
 """
 
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 
 from renyiflow import rules
 from renyiflow.estimators import simd
-from renyiflow.estimators.compiler import copy, inlined, kernel
+from renyiflow.estimators.compiler import called, copy, inlined, kernel
 from renyiflow.estimators.gaussian import SLOPE, negative_log
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES
@@ -25,50 +24,58 @@ _FEW = 4  # this many samples are summed faster one by one than as a part-filled
 class Tile(NamedTuple):
     """Scratch space. Rows are padded by LANES, and hold valid samples only, packed to the left."""
 
-    points: Array  # (rows, axes, span + time): the end of the history, then the samples
-    valid: Array  # (rows, time), filled in only for rows that have invalid samples
-    counts: Array  # (rows,) valid samples
-    seen: Array  # (rows,) valid samples before this tile
-    steps: Array  # (rows, time) of the quantiser, if the caller knows them
-    variances: Array  # (rows, time) of the kernel, if the scale is tracked
-    peaks: Array  # (rows, time) of the kernel, likewise
-    weights: Array  # (rows, time) in the recurrence, if it is guarded
-    values: Array  # (rows, time) window sums, and then potentials
-    before: Array  # (rows,) the potential before this tile
+    points: Array  # (axes, span + time): the end of the history, then the samples
+    valid: Array  # filled in only if some samples are invalid
+    counts: Array  # the valid samples, and those before this tile
+    steps: Array  # of the quantiser, if the caller knows them
+    variances: Array  # of the kernel, if the scale is tracked
+    peaks: Array  # of the kernel, likewise
+    weights: Array  # in the recurrence, if it is guarded
+    values: Array  # window sums, and then potentials
+    before: Array  # the potential before this tile
+
+
+COUNT, SEEN = range(2)
+
+
+@called
+def load(tile: Tile, start: int, parts: Array) -> None:
+    """Take samples whose I and Q are interleaved."""
+    xs, ys = tile.points[0, start:], tile.points[-1, start:]
+    if len(tile.points) == 1:
+        copy(parts, xs)
+        return
+    for index in range(len(parts) // 2):
+        xs[index], ys[index] = parts[2 * index], parts[2 * index + 1]
 
 
 @inlined
 def _all_valid(points: Array, first: int, stop: int) -> bool:
-    invalid = 0
+    # In the points' own type, where the bound may be infinity, so that the loop is twice as wide.
+    is_valid, bound = True, points.dtype.type(rules.LARGEST_SAMPLE)
     for axis in range(len(points)):
         values = points[axis, first:stop]
         for index in range(len(values)):
-            invalid |= not rules.is_valid(values[index], 0.0)
-    return invalid == 0
+            is_valid &= abs(values[index]) < bound
+    return is_valid
 
 
-@kernel
-def gather(
-    tile: Tile, start: int, length: int, history: Array, seen: Array, skipped: Array
-) -> None:
+@called
+def gather(tile: Tile, start: int, length: int, history: Array, seen: int) -> None:
     """Drop invalid samples, put the history before the rest, and keep the new history."""
-    span = history.shape[2]
-    for row in range(len(history)):
-        points, count = tile.points[row], length
-        if not _all_valid(points, start, start + length):
-            count = 0
-            for index in range(length):
-                x, y = points[0, start + index], points[-1, start + index]
-                tile.valid[row, index] = rules.is_valid(x, y)
-                points[0, start + count], points[-1, start + count] = x, y
-                tile.steps[row, count] = tile.steps[row, index]
-                count += tile.valid[row, index]
-        for axis in range(len(points)):
-            copy(history[row, axis], points[axis])
-            copy(points[axis, count : count + span], history[row, axis])
-        tile.counts[row], tile.seen[row] = count, seen[row]
-        seen[row] += count
-        skipped[row] += length - count
+    points, count = tile.points, length
+    if not _all_valid(points, start, start + length):
+        count = 0
+        for index in range(length):
+            x, y = points[0, start + index], points[-1, start + index]
+            tile.valid[index] = rules.is_valid(x, y)
+            points[0, start + count], points[-1, start + count] = x, y
+            tile.steps[count] = tile.steps[index]
+            count += tile.valid[index]
+    for axis in range(len(points)):
+        copy(history[axis], points[axis])
+        copy(points[axis, count : count + history.shape[1]], history[axis])
+    tile.counts[COUNT], tile.counts[SEEN] = count, seen
 
 
 @inlined
@@ -84,61 +91,55 @@ def save_tracker(tracker: Tracker, fields: Array) -> None:
         fields[index] = value
 
 
-@kernel
+@called
 def track_guarded(
-    tile: Tile, start: int, trackers: Array, has_steps: bool, settings: Settings
+    tile: Tile, start: int, fields: Array, has_steps: bool, settings: Settings
 ) -> None:
     """Choose each sample's kernel, and its weight in the recurrence."""
-    for row in range(len(trackers)):
-        xs, ys = tile.points[row, 0, start:], tile.points[row, -1, start:]
-        variances, weights = tile.variances[row], tile.weights[row]
-        tracker = load_tracker(trackers[row])
-        for index in range(tile.counts[row]):
-            y = np.float64(ys[index]) if tile.points.shape[1] == 2 else 0.0
-            tracker = rules.track(tracker, np.float64(xs[index]), y, settings)
-            step = tile.steps[row, index] if has_steps else -1.0
-            weights[index] = rules.recurrence_weight(tracker, settings)
-            variances[index] = rules.guarded_variance(tracker, step, settings)
-        save_tracker(tracker, trackers[row])
+    xs, ys, tracker = tile.points[0, start:], tile.points[-1, start:], load_tracker(fields)
+    for index in range(tile.counts[COUNT]):
+        y = np.float64(ys[index]) if len(tile.points) == 2 else 0.0
+        tracker = rules.track(tracker, np.float64(xs[index]), y, settings)
+        step = tile.steps[index] if has_steps else -1.0
+        tile.weights[index] = rules.recurrence_weight(tracker, settings)
+        tile.variances[index] = rules.guarded_variance(tracker, step, settings)
+    save_tracker(tracker, fields)
 
 
-@kernel
-def track_literal(tile: Tile, start: int, trackers: Array, settings: Settings) -> None:
+@called
+def track_literal(tile: Tile, start: int, fields: Array, settings: Settings) -> None:
     """The same by eq. 9, where a sample's width comes from the samples before it."""
-    for row in range(len(trackers)):
-        xs, ys = tile.points[row, 0, start:], tile.points[row, -1, start:]
-        variance = trackers[row, 0]
-        for index in range(tile.counts[row]):
-            y = np.float64(ys[index]) if tile.points.shape[1] == 2 else 0.0
-            tile.variances[row, index] = rules.kernel_variance(variance, 0.0, settings)
-            variance = rules.literal_variance(variance, np.float64(xs[index]), y, settings)
-        trackers[row, 0] = variance
+    xs, ys, variance = tile.points[0, start:], tile.points[-1, start:], fields[0]
+    for index in range(tile.counts[COUNT]):
+        y = np.float64(ys[index]) if len(tile.points) == 2 else 0.0
+        tile.variances[index] = rules.kernel_variance(variance, 0.0, settings)
+        variance = rules.literal_variance(variance, np.float64(xs[index]), y, settings)
+    fields[0] = variance
 
 
-@kernel
-def sum_windows(tile: Tile, rows: int, gap: int, window: int, fixed_variance: float) -> None:
+@called
+def sum_windows(tile: Tile, gap: int, window: int, fixed_variance: float) -> None:
     """Sum the kernel over each sample's window. A fixed variance of zero means a tracked one."""
     span, variances = gap + window, simd.splat(fixed_variance)
     slopes, by_vector = SLOPE / variances, True
-    for row in range(rows):
-        points, sums, count = tile.points[row], tile.values[row], tile.counts[row]
-        for first in range(0, count, LANES):
-            if not fixed_variance:
-                variances = simd.load(tile.variances[row], first)
-                slopes = SLOPE / variances
-                simd.store(tile.peaks[row], first, _peaks(slopes, len(points)))
-                by_vector = _suits(points, simd.least(variances), simd.greatest(variances))
-            if by_vector and count - first > _FEW:
-                lags = range(gap + 1, span + 1)
-                simd.store(sums, first, sum_sixteen(points, span + first, lags, slopes))
-                continue
-            for index in range(first, min(first + LANES, count)):
-                x, y = points[0, span + index], points[-1, span + index]
-                others, variance = range(index, index + window), simd.lane(variances, index - first)
-                if _suits(points, variance, variance):
-                    sums[index] = sum_one(points, x, y, others, simd.lane(slopes, index - first))
-                else:
-                    sums[index] = sum_one_precisely(points, x, y, others, variance)
+    points, sums, count = tile.points, tile.values, tile.counts[COUNT]
+    for first in range(0, count, LANES):
+        if not fixed_variance:
+            variances = simd.load(tile.variances, first)
+            slopes = SLOPE / variances
+            simd.store(tile.peaks, first, _peaks(slopes, len(points)))
+            by_vector = _suits(points, simd.least(variances), simd.greatest(variances))
+        if by_vector and count - first > _FEW:
+            lags = range(gap + 1, span + 1)
+            simd.store(sums, first, sum_sixteen(points, span + first, lags, slopes))
+            continue
+        for index in range(first, min(first + LANES, count)):
+            x, y = points[0, span + index], points[-1, span + index]
+            others, variance = range(index, index + window), simd.lane(variances, index - first)
+            if _suits(points, variance, variance):
+                sums[index] = sum_one(points, x, y, others, simd.lane(slopes, index - first))
+            else:
+                sums[index] = sum_one_precisely(points, x, y, others, variance)
 
 
 @inlined
@@ -149,10 +150,10 @@ def _peaks(slopes: simd.Vector, axes: int) -> simd.Vector:
 
 @kernel
 def find_peaks(tile: Tile) -> None:
-    """What `sum_windows` does on the way, for a tile of one row whose sums come from elsewhere."""
-    for first in range(0, tile.counts[0], LANES):
-        slopes = SLOPE / simd.load(tile.variances[0], first)
-        simd.store(tile.peaks[0], first, _peaks(slopes, tile.points.shape[1]))
+    """What `sum_windows` does on the way, for a tile whose sums come from elsewhere."""
+    for first in range(0, tile.counts[COUNT], LANES):
+        slopes = SLOPE / simd.load(tile.variances, first)
+        simd.store(tile.peaks, first, _peaks(slopes, len(tile.points)))
 
 
 @inlined
@@ -160,20 +161,19 @@ def _suits(points: Array, least: float, greatest: float) -> bool:
     return points.itemsize == 8 or (suits_float32(least) and suits_float32(greatest))
 
 
-@kernel
-def recur_guarded(tile: Tile, potentials: Array, gap: int, window: int, settings: Settings) -> None:
-    """Turn window sums into potentials, in place."""
-    for row in range(len(potentials)):
-        values, peaks, weights = tile.values[row], tile.peaks[row], tile.weights[row]
-        tile.before[row] = potential = potentials[row]
-        behind_gap = np.float64(tile.seen[row] - gap)
-        for index in range(tile.counts[row]):
-            if weights[index]:
-                overlap = values[index] / min(behind_gap + index, window)
-                change = rules.update(overlap, peaks[index], weights[index], settings)
-                potential = rules.apply(change, potential)
-            values[index] = potential
-        potentials[row] = potential
+@called
+def recur_guarded(tile: Tile, potential: float, gap: int, window: int, settings: Settings) -> float:
+    """Turn window sums into potentials, in place. Returns the last."""
+    values, peaks, weights = tile.values, tile.peaks, tile.weights
+    behind_gap, per_sample = np.float64(tile.counts[SEEN] - gap), 1 / window
+    for index in range(tile.counts[COUNT]):
+        if weights[index]:
+            filled = behind_gap + index
+            overlap = values[index] * (per_sample if filled >= window else 1 / filled)
+            change = rules.update(overlap, peaks[index], weights[index], settings)
+            potential = rules.apply(change, potential)
+        values[index] = potential
+    return potential
 
 
 @inlined
@@ -206,66 +206,62 @@ def _recur_by_sixteen(
     return len(values) - len(values) % LANES
 
 
-@kernel
+@called
 def recur_literal(
     tile: Tile,
     start: int,
-    potentials: Array,
+    potential: float,
     window: int,
     fixed_variance: float,
     faint: float,
     settings: Settings,
-) -> None:
+) -> float:
     """The same with no guards, and so with no gap and no floor under the potential.
 
     A sum below `faint` may have lost its tails, and is done again if the potential is as small.
     """
     variance, weight, keep = fixed_variance, settings.forgetting, 1 - settings.forgetting
-    height = peak(variance, tile.points.shape[1])
-    for row in range(len(potentials)):
-        points, values, index = tile.points[row], tile.values[row, : tile.counts[row]], 0
-        tile.before[row] = potential = potentials[row]
-        while index < len(values):
-            filled = min(tile.seen[row] + index, window)
-            if not fixed_variance:
-                variance, height = tile.variances[row, index], tile.peaks[row, index]
-            elif filled == window and len(values) - index >= LANES:
-                gain = weight * height / window
-                done = _recur_by_sixteen(
-                    values[index:], potential, gain, keep, faint * height / window
-                )
-                if done:
-                    index += done
-                    potential = values[index - 1]
-                    continue
-            if filled:
-                total = values[index]
-                if total < faint and potential * keep * filled < faint * height:
-                    at = start + index
-                    others = range(at - filled, at)
-                    total = sum_one_precisely(
-                        points, points[0, at], points[-1, at], others, variance
-                    )
-                change = rules.update(total / filled, height, weight, settings)
-                potential = rules.apply(change, potential)
-            values[index] = potential
-            index += 1
-        potentials[row] = potential
+    points, values, index = tile.points, tile.values[: tile.counts[COUNT]], 0
+    height = peak(variance, len(points))
+    while index < len(values):
+        filled = min(tile.counts[SEEN] + index, window)
+        if not fixed_variance:
+            variance, height = tile.variances[index], tile.peaks[index]
+        elif filled == window and len(values) - index >= LANES:
+            gain = weight * height / window
+            done = _recur_by_sixteen(values[index:], potential, gain, keep, faint * height / window)
+            if done:
+                index += done
+                potential = values[index - 1]
+                continue
+        if filled:
+            total, at = values[index], start + index
+            if total < faint and potential * keep * filled < faint * height:
+                others = range(at - filled, at)
+                total = sum_one_precisely(points, points[0, at], points[-1, at], others, variance)
+            potential = rules.apply(
+                rules.update(total / filled, height, weight, settings), potential
+            )
+        values[index] = potential
+        index += 1
+    return potential
 
 
-@kernel
-def report(tile: Tile, length: int, entropies: Array, start: int) -> None:
-    """Write the entropies from `start`. A skipped sample repeats the reading before it."""
-    for row in range(len(entropies)):
-        values, packed = tile.values[row], tile.counts[row]
-        if packed < length:
-            for index in range(length - 1, -1, -1):
-                values[index] = values[packed - 1] if packed else tile.before[row]
-                packed -= tile.valid[row, index]
-        out = entropies[row, start : start + length]
-        whole = length - length % LANES
-        for first in range(0, whole, LANES):
-            simd.store(out, first, negative_log(simd.load(values, first)))
+@called
+def report(tile: Tile, length: int, first: int, stride: int, out: Array) -> None:
+    """Fill `out` with the entropies from `first` on. A skipped sample repeats the one before."""
+    values, packed = tile.values, tile.counts[COUNT]
+    if packed < length:
+        for index in range(length - 1, -1, -1):
+            values[index] = values[packed - 1] if packed else tile.before[0]
+            packed -= tile.valid[index]
+    if first or stride > 1:
+        for index in range(len(out)):
+            values[index] = values[first + index * stride]
+    whole = len(out) - len(out) % LANES
+    for index in range(0, whole, LANES):
+        simd.store(out, index, negative_log(simd.load(values, index)))
+    if whole < len(out):
         tail = negative_log(simd.load(values, whole))
-        for index in range(whole, length):
+        for index in range(whole, len(out)):
             out[index] = simd.lane(tail, index - whole)

@@ -1,28 +1,27 @@
-"""Cuts (channels, time) into tiles that fit the cache, and lets threads share one channel.
+"""Cuts (channels, time) into jobs for threads, which may share one channel.
 
-Only the tracker and the recurrence are serial in time. Each is a `turn`: a tile waits there for
-the tile before it on the same channels, and does the rest of its work alongside.
+Only the tracker and the recurrence are serial in time. Each is a `turn`: a piece waits there for
+the piece before it on the same channel, and does the rest of its work alongside.
 """
 
 import contextlib
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 
-from renyiflow.threads import TILE_SAMPLES
+from renyiflow.threads import TILE_SAMPLES, get_threads
 
-_FREE = contextlib.nullcontext()
+_JOB_SAMPLES = 4 * TILE_SAMPLES
+_ROW_COST = 16  # in samples
 
 
 class Piece:
-    """The channels and times of one tile."""
+    """The channels and times of one job."""
 
     def __init__(self, rows: slice, times: slice, previous: "Piece | None" = None) -> None:
         self.rows, self.times = rows, times
         self._previous = previous
-        self._gates: list[
-            threading.Lock
-        ] = []  # one for each turn, shut until this piece has had it
+        # One for each turn, shut until this piece has had it.
+        self._gates: list[threading.Lock] = []
         self._turns_had = 0
 
     def followed(self, times: slice, turns: int) -> "Piece":
@@ -32,11 +31,12 @@ class Piece:
             gate.acquire()
         return Piece(self.rows, times, self)
 
-    def turn(self) -> AbstractContextManager[None]:
-        return self._take_turn() if self._previous or self._gates else _FREE
+    @property
+    def is_alone(self) -> bool:
+        return not (self._previous or self._gates)
 
     @contextlib.contextmanager
-    def _take_turn(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
         if self._previous:
             self._previous._gates[self._turns_had].acquire()
         yield
@@ -52,22 +52,21 @@ class Piece:
 
 
 def cut(channels: int, length: int, span: int, turns: int) -> list[Piece]:
-    """Tiles of about equal size, in an order in which none waits for a later one.
+    """Pieces of about equal size, in an order in which none waits for a later one.
 
     `span` is the history that each row carries besides its samples.
     """
-    if channels * (length + span) <= TILE_SAMPLES:
-        return [Piece(slice(0, channels), slice(0, length))]
-    rows = max(1, TILE_SAMPLES // (length + span))
-    stretches = -(-length // TILE_SAMPLES)
-    width = -(-length // stretches)
-    column = [
-        Piece(slice(row, min(row + rows, channels)), slice(0, width))
-        for row in range(0, channels, rows)
-    ]
+    rows = max(1, _JOB_SAMPLES // (length + span + _ROW_COST))
+    threads = get_threads()
+    if length <= TILE_SAMPLES or threads == 1 or channels >= 8 * threads:
+        rows = max(
+            min(rows, -(-channels // threads)), TILE_SAMPLES // (length + span + _ROW_COST), 1
+        )
+        return [Piece(slice(row, row + rows), slice(0, length)) for row in range(0, channels, rows)]
+    width = -(-length // -(-length // TILE_SAMPLES))
+    column = [Piece(slice(row, row + 1), slice(0, width)) for row in range(channels)]
     pieces = list(column)
     for start in range(width, length, width):
-        times = slice(start, min(start + width, length))
-        column = [piece.followed(times, turns) for piece in column]
+        column = [piece.followed(slice(start, start + width), turns) for piece in column]
         pieces += column
     return pieces

@@ -4,6 +4,8 @@ __device__ inline Point read(const Slab& s, Index row, Index time, int axis) {
   return ((const Point*)(s.input + row * s.row_stride + time * s.time_stride))[axis];
 }
 
+__device__ inline Point or_zero(Point value) { return value - value == 0 ? value : 0; }
+
 // A thread for each branch of each output. Neighbours read neighbouring samples and taps.
 KERNEL(WIDE) fold(const Slab s) {
   const Index columns = s.groups * s.size;
@@ -15,11 +17,11 @@ KERNEL(WIDE) fold(const Slab s) {
     const Point weight = s.weights[tap * s.size + phase];
     const Index time = column + tap * s.size;
     if (AXES == 2) {
-      x += weight * read(s, place.row, time, 0);
-      y += weight * read(s, place.row, time, AXES - 1);
+      x += weight * or_zero(read(s, place.row, time, 0));
+      y += weight * or_zero(read(s, place.row, time, AXES - 1));
     } else {  // shifted down by half a channel
       const Point* turn = s.turns + 2 * ((s.first_turn + time) % (2 * s.size));
-      const Point value = weight * read(s, place.row, time, 0);
+      const Point value = weight * or_zero(read(s, place.row, time, 0));
       x += value * turn[0];
       y += value * turn[1];
     }

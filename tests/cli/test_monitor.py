@@ -3,6 +3,7 @@ import os
 import pty
 import signal
 import time
+import urllib.request
 from pathlib import Path
 
 import matplotlib.image
@@ -138,6 +139,22 @@ def test_a_kill_loses_no_event_of_a_live_stream(address):
     assert second.returncode == 128 + signal.SIGTERM
     assert logged()[: len(before)] == before
     assert abs(time.time() - np.datetime64(before[0]["time"][:-1], "s").astype(int)) < 300
+
+
+def test_the_page_and_metrics_are_served(address):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with (
+        start(f"simulate {address}") as sender,
+        start(f"monitor {address} --format cf32 --web --listen 127.0.0.1:0") as monitor,
+    ):
+        try:
+            url = next(line for line in monitor.stderr if b"live page" in line).split()[-1].decode()
+            monitor.stdout.readline()
+            with direct.open(url) as page, direct.open(f"{url}metrics") as metrics:
+                assert b"<canvas" in page.read() and b"renyiflow_events_total" in metrics.read()
+        finally:
+            sender.kill(), monitor.terminate(), monitor.communicate()
+    assert monitor.returncode == 128 + signal.SIGTERM
 
 
 def test_a_terminal_shows_the_live_view_and_every_event(address):

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -79,6 +80,12 @@ def test_a_second_run_does_only_what_has_changed(cluster):
     assert len(redone(frame=128)) == 3
 
 
+def test_another_folder_is_not_taken_for_this_one(cluster):
+    shutil.copytree("archive", "other")
+    scan("archive", "log.jsonl", scheduler=cluster[0])
+    assert not any(each.is_skipped for each in scan("other", "log.jsonl", scheduler=cluster[0]))
+
+
 def test_a_format_is_for_the_files_that_name_none(cluster):
     os.link("archive/a.cf32", "archive/a.bin")
     reports = scan("archive", "log.jsonl", scheduler=cluster[1], reader={"format": "cf32"})
@@ -112,9 +119,10 @@ def test_an_interrupted_scan_keeps_what_it_has_done(cluster):
     def interrupt(done, total):
         raise KeyboardInterrupt
 
+    Path("log.jsonl").write_text("earlier")
     with pytest.raises(KeyboardInterrupt):
         scan("archive", "log.jsonl", scheduler=cluster[0], progress=interrupt)
-    assert len({event["file"] for event in logged()}) == 1
+    assert Path("log.jsonl").read_text() == "earlier"
     assert sum(each.is_skipped for each in scan("archive", "log.jsonl", scheduler=cluster[0])) == 1
     assert logged() == expected(NAMES)
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
 from renyiflow.errors import CheckpointError, ParameterError
-from renyiflow.estimators import stages
+from renyiflow.estimators import cpu
 from tests.reference import draw
 
 ESTIMATORS = {
@@ -132,10 +132,11 @@ def test_works_from_many_threads_and_after_a_fork(many_threads):
 
 
 def test_an_error_in_one_tile_leaves_no_thread_waiting(many_threads, monkeypatch):
-    def fail(*_):
-        raise MemoryError
+    def fail(which, *_):
+        if which & cpu.SUM:
+            raise MemoryError
 
-    monkeypatch.setattr(stages, "sum_windows", fail)
+    monkeypatch.setattr(cpu, "_kernel_for", lambda scale: fail)
     with pytest.raises(MemoryError):
         last_reading(0)
 

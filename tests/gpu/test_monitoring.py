@@ -30,6 +30,7 @@ def bursty():
 @pytest.mark.parametrize("channels", [3, 20])
 def test_monitor_channeliser(cupy, dtype, channels):
     x = samples(dtype, (2, 2500))
+    x[0, 700] = 0 if dtype == "i2" else np.nan
     found, expected = (through(b.Channeliser(channels, device=each), x) for each in ("cuda", "cpu"))
     assert_allclose(found.samples, expected.samples, atol=1e-9 if dtype == "c16" else 1e-3)
 

@@ -1,26 +1,31 @@
 """The detector block."""
 
+import logging
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from renyiflow.blocks.monitoring.bearings import Bearings, between_tags
+from renyiflow.blocks.monitoring.holes import Holes
 from renyiflow.blocks.monitoring.statistics import NAMES
 from renyiflow.errors import ParameterError, WiringError, require_count, require_positive
 from renyiflow.estimators.monitoring import changes, detection
-from renyiflow.estimators.monitoring.changes import SILENCE, WATCHED, Tuning
+from renyiflow.estimators.monitoring.channel import SILENCE, WATCHED, Tuning
 from renyiflow.estimators.monitoring.frames import FrameStatistics, null_spreads
 from renyiflow.estimators.monitoring.merging import Signal
 from renyiflow.estimators.samples import Array
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.flowgraphs.chunk import Event
 
+logger = logging.getLogger(__name__)
+
 FALSE_ALARMS = 1e-9
 SETTLE, _LEAST_SETTLE = 1 << 22, 512  # samples of the source, and frames
-_PAUSES, _CHANNELISED_PAUSES = (16, 32), (4, 32)  # frames, which behind a channeliser are long
+_PAUSES = 16, 32  # frames
+_CHANNELISED_PAUSES = (4096, 4), (8192, 6)  # the source's samples, and at least so many frames
 _MOST_CHANGE = 300.0  # dB: from silence, a change has no size
-_STUCK_REMEMBERED = 4096
+_BLIND_AFTER = 32  # frames
 _SECONDS_IN = {"": 0, "s": 1, "second": 1, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
 
 
@@ -34,7 +39,8 @@ class Detector(Block):
         false_alarms: How many events noise may cause, over all channels, for each sample time of
             the source. If the rate is known, it may be text such as "2/hour".
         merge: The longest pause within one event, in the source's samples. By default it is as
-            long as the event so far, from 16 frames (4 behind a channeliser) to 32.
+            long as the event so far, from 16 to 32 frames or, behind a `Channeliser`, from
+            4,096 to 8,192 samples and at least 4 to 6 frames.
         settle: After so many of the source's samples, a signal is reported and becomes the
             baseline. By default 2²², and at least 512 frames.
     """
@@ -52,15 +58,16 @@ class Detector(Block):
         self._bearings = Bearings()
         self._channels: Array | None = None
         self._frames: dict[str, int] = {}
-        self._floor = 0.0  # as a power, at the source
+        self._floors = (0.0,)  # each input's, as a power at the source
         self._blind_until = 0  # a frame's number
-        self._stuck: list[list[int]] = []  # the channel, start and stop of recent ones
+        self._holes = Holes()
+        self._seen = self._unseen = 0  # frames
         self._end: Chunk | None = None  # with no samples, where the next are expected
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         if chunk.quantity != "statistics":
             raise WiringError(f"{self} must follow Statistics(), but was given {chunk.quantity}")
-        self._remember_stuck(chunk.events)
+        self._holes.remember(chunk.events)
         events = [event for part in between_tags(chunk) for event in self._advance(part)]
         entropies = np.nan_to_num(FrameStatistics(*np.split(chunk.samples, len(NAMES))).entropy)
         yield chunk.with_samples(
@@ -70,36 +77,59 @@ class Detector(Block):
     def _advance(self, part: Chunk) -> list[Event]:
         statistics = FrameStatistics(*np.split(part.samples, len(NAMES)))
         told = {tag.key: tag.value for tag in part.tags}
-        self._frames, self._floor = told.get("frames", self._frames), told.get("floor", self._floor)
-        is_new = self._end is None or self._bearings.is_retuned(part)
-        has_gap = self._end is not None and (part.start != self._end.start or "gap" in told)
-        is_long_gap = self._end is not None and part.start - self._end.start > _PAUSES[0]
-        events = self._finish() if is_new or is_long_gap else []
+        self._frames, self._floors = (
+            told.get("frames", self._frames),
+            told.get("floor", self._floors),
+        )
+        end, width = self._end, _bank_width(part)
+        is_new = end is None or self._bearings.is_retuned(part)
+        skipped = part.start - end.start if end else 0
+        events = self._finish() if is_new or skipped > _PAUSES[0] else []
         if is_new or self._channels is None:
             self._channels = detection.fresh(len(statistics.level))
-        if has_gap or (is_new and (part.delay or self._end)):
+        if is_new or "floor" in told:
+            # A filter passes its share of the quantiser's noise.
+            floors = np.multiply(self._floors, self._frames["length"] / part.decimation)
+            levels = 10 * np.log10(np.maximum(floors, 10 ** (SILENCE / 10)))
+            self._channels["floor"][0] = np.repeat(levels, self._channels.shape[1] // len(levels))
+        lost = told.get("gap", 0)
+        if (
+            skipped
+            or lost is None
+            or lost > part.decimation / 4
+            or (is_new and (part.delay or end))
+        ):
             # These frames hold samples from before the break, or a filter's response to it.
-            reach = 2 * part.delay / part.decimation
-            self._blind_until = part.start + math.ceil(reach) + bool(self._end)
+            self._blind_until = part.start + math.ceil(2 * part.delay / part.decimation) + bool(end)
         self._bearings.follow(part)
         self._end = part.with_samples(
-            np.empty((len(self._channels), 0)),
+            np.empty((len(statistics.level), 0)),
             start=part.stop, tags=(), events=(), quantity="entropy", centres=part.centres,
         )  # fmt: skip
         values = detection.watched_values(statistics)
         values[: max(self._blind_until - part.start, 0)] = np.nan
-        signals = detection.detect(
-            values, part.start, self._channels, _bank_width(part), self._tuning(part)
-        )
+        self._count_blind(values)
+        signals = detection.detect(values, part.start, self._channels, self._tuning(part, width))
         return events + self._events(signals, part)
 
-    def _tuning(self, part: Chunk) -> Tuning:
+    def _count_blind(self, values: Array) -> None:
+        was_told = self._unseen > _BLIND_AFTER + 2 * self._seen
+        unseen = int(np.isnan(values[..., 0]).all(axis=1).sum())
+        self._seen, self._unseen = self._seen + len(values) - unseen, self._unseen + unseen
+        if self._unseen > _BLIND_AFTER + 2 * self._seen and not was_told:
+            logger.warning(
+                "most frames are spoilt by gaps or invalid samples, so signals are missed"
+            )
+
+    def _tuning(self, part: Chunk, width: int) -> Tuning:
         assert self._channels is not None
-        frame, span = self._frames["length"], part.decimation
-        spreads = null_spreads(frame, self._frames["axes"])
-        floor = self._floor * frame / span  # a filter passes its share of the quantiser's noise
-        pauses = _PAUSES if part.centres is None else _CHANNELISED_PAUSES
-        pauses = pauses if self._merge is None else (self._merge // span,) * 2
+        span, axes = part.decimation, self._frames["axes"]
+        spreads = null_spreads(self._frames["length"], axes)
+        least, most = _PAUSES
+        if self._merge is not None:
+            least = most = self._merge // span
+        elif part.centres is not None:
+            least, most = (max(samples // span, frames) for samples, frames in _CHANNELISED_PAUSES)
         settle = (
             max(SETTLE // span, _LEAST_SETTLE) if self._settle is None else self._settle // span
         )
@@ -108,18 +138,19 @@ class Detector(Block):
         samples_per_alarm = (self._period * (part.rate or 0) * span or 1) / self._false_alarms
         return Tuning(
             tuple(float(getattr(spreads, name)) for name in WATCHED),
-            changes.thresholds(samples_per_alarm / span * len(self._channels)),
-            10 * math.log10(floor) if floor else SILENCE,
-            *pauses,
-            max(settle, 1),
+            changes.thresholds(samples_per_alarm / span * self._channels.shape[1]),
+            least,
+            most,
+            settle=max(settle, 1),
+            width=width,
+            is_iq=axes == 2 and (part.centres is None or bool(part.centres[0] <= 0)),
         )
 
     def _finish(self) -> list[Event]:
         if self._end is None or self._channels is None:
             return []
-        end = self._end
-        signals = detection.finish(self._channels, _bank_width(end), end.start, self._tuning(end))
-        return self._events(signals, end)
+        tuning = self._tuning(self._end, _bank_width(self._end))
+        return self._events(detection.finish(self._channels, self._end.start, tuning), self._end)
 
     def drain(self) -> Iterator[Chunk]:
         if end := self._end:
@@ -127,11 +158,17 @@ class Detector(Block):
             yield end.with_samples(end.samples, events=events)
 
     def _events(self, signals: list[Signal], part: Chunk) -> list[Event]:
-        events = (self._event(signal, part) for signal in signals)
-        return [event for event in events if not self._is_stuck(event, part)]
+        assert self._channels is not None
+        events, width = [], _bank_width(part)
+        for signal in signals:
+            event, source = self._event(signal, part), signal[0] // width
+            bank = self._channels[:, source * width : (source + 1) * width]
+            if not self._holes.explain(event, source, part, signal[8], bank):
+                events.append(event)
+        return events
 
     def _event(self, signal: Signal, part: Chunk) -> Event:
-        channel, low, high, start, stop, trigger, change, score, is_lasting = signal
+        channel, low, high, start, stop, trigger, change, score, _, is_lasting = signal
         start, stop = (max(round(at * part.decimation - part.delay), 0) for at in (start, stop))
         event: Event = {"kind": "signal", "channel": channel, "start": start, "stop": stop}
         event["trigger"] = WATCHED[trigger]
@@ -146,22 +183,6 @@ class Detector(Block):
             event["frequency"] = self._bearings.hertz(part.centres[channel])
             event["band"] = [self._bearings.hertz(edge) for edge in edges]
         return event | {"lasting": True} if is_lasting else event
-
-    def _remember_stuck(self, events: tuple[Event, ...]) -> None:
-        for event in events:
-            if event["kind"] == "stuck":
-                ends = [event["channel"], event["start"]]
-                earlier = next((old for old in self._stuck if old[::2] == ends), None)
-                self._stuck.append([event["channel"], (earlier or ends)[1], event["stop"]])
-        del self._stuck[:-_STUCK_REMEMBERED]
-
-    def _is_stuck(self, event: Event, part: Chunk) -> bool:
-        """A frozen input is a fall in level too, but it already has its event."""
-        source, slack = event["channel"] // _bank_width(part), 2 * (part.decimation + part.delay)
-        return any(
-            channel == source and start - slack <= event["start"] and event["stop"] <= stop + slack
-            for channel, start, stop in self._stuck
-        )
 
 
 def _parse_rate(rate: float | str) -> tuple[float, int]:

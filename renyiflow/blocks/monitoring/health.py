@@ -1,6 +1,5 @@
 """The health block."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +9,8 @@ from renyiflow.estimators.monitoring import faults
 from renyiflow.estimators.samples import Array, axes_of, check_same_stream
 from renyiflow.flowgraphs import Block, Chunk, Tag
 from renyiflow.flowgraphs.chunk import Event
+
+_FLOOR_EVERY = 256  # samples: a power of two
 
 
 class Health(Block):
@@ -23,7 +24,8 @@ class Health(Block):
         self._bearings = Bearings()
         self._channels: Array | None = None
         self._end: Chunk | None = None  # with no samples, where the next are expected
-        self._step = math.inf
+        self._floors: Array = np.zeros(0)
+        self._floors_due: int | None = None  # the index at which they are next tagged
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         events, tags = list(chunk.events), list(chunk.tags)
@@ -31,11 +33,12 @@ class Health(Block):
             samples = part.on_host()
             if self._channels is None:
                 self._channels = faults.fresh(part.channels, part.start)
+                self._floors = np.zeros(part.channels)
             events += self._gaps(part)
             self._bearings.follow(part)
             findings = faults.scan(samples, part.start, self._channels)
             events += self._events(findings, part)
-            tags += self._floors(findings, axes_of(samples.dtype))
+            tags += self._tag_floors(findings, part)
             self._end = part.with_samples(
                 samples[:, :0].copy(), start=part.stop, tags=(), events=()
             )
@@ -77,12 +80,16 @@ class Health(Block):
             if kind != faults.STEP
         ]
 
-    def _floors(self, findings: list[faults.Finding], axes: int) -> Iterator[Tag]:
-        """The power of half a step on each axis, whenever a smaller step is seen on any channel."""
-        for kind, _, index, _, step in findings:
-            if kind == faults.STEP and step < 0.75 * self._step:
-                self._step = step
-                yield Tag(index, "floor", axes * step**2 / 4)
+    def _tag_floors(self, findings: list[faults.Finding], part: Chunk) -> Iterator[Tag]:
+        """The power of half a step on each axis, for each channel, soon after any has changed."""
+        steps = [finding for finding in findings if finding[0] == faults.STEP]
+        for _, channel, index, _, step in [*steps, (0, -1, part.stop, 0, 0)]:
+            if (due := self._floors_due) is not None and due < index:
+                yield Tag(max(due, part.start), "floor", tuple(self._floors.tolist()))
+                self._floors_due = None
+            if step:
+                self._floors[channel] = axes_of(part.samples.dtype) * step**2 / 4
+                self._floors_due = index | _FLOOR_EVERY - 1
 
     def drain(self) -> Iterator[Chunk]:
         if end := self._end:

@@ -8,7 +8,7 @@ from renyiflow.blocks.monitoring.health import Health
 from renyiflow.blocks.monitoring.statistics import Statistics
 from renyiflow.devices import Device
 from renyiflow.errors import require_count
-from renyiflow.estimators.monitoring.changes import OPENING
+from renyiflow.estimators.monitoring.channel import OPENING
 from renyiflow.flowgraphs import Flowgraph
 
 # For bursts of a few hundred samples. They bring little evidence, so the price is false alarms.

@@ -3,43 +3,71 @@
 import numpy as np
 
 from renyiflow.estimators.compiler import listing_kernel
-from renyiflow.estimators.monitoring import changes
-from renyiflow.estimators.monitoring.changes import CLOSED, OPEN, SILENCE, Tuning, watch
+from renyiflow.estimators.monitoring.channel import (
+    CHANNEL,
+    CLOSED,
+    COUNT,
+    LEVEL,
+    OFFSET,
+    OPEN,
+    SILENCE,
+    Tuning,
+)
 from renyiflow.estimators.monitoring.frames import FrameStatistics
 from renyiflow.estimators.monitoring.merging import Signal, report_finished
+from renyiflow.estimators.monitoring.watching import watch, watch_within
 from renyiflow.estimators.samples import Array
 
 
 def fresh(channels: int) -> Array:
-    state = np.zeros(channels, changes.CHANNEL)
-    state["is_tentative"] = True
-    return state
+    """Two records for each channel: its own, and one for watching within its spells."""
+    return np.zeros((2, channels), CHANNEL)
+
+
+def usual_power(state: Array) -> float:
+    """Of these channels' baselines together."""
+    level, offset = state[0]["mean"][:, LEVEL], state[0]["mean"][:, OFFSET]
+    return float(np.sum(10 ** (level / 10) * np.cosh(offset) ** 2))
 
 
 def watched_values(statistics: FrameStatistics) -> Array:
-    """Shaped (frames, channels, statistic), in the order of `changes.WATCHED`."""
+    """Shaped (frames, channels, statistic), in the order of `channel.WATCHED`."""
     level = np.maximum(statistics.level, SILENCE)
-    offset = np.arcsinh(statistics.offset * 10 ** (-level / 20) * (level > SILENCE))
-    values = level, statistics.shape, statistics.spectrum, offset
-    return np.stack([each.T for each in values], axis=-1).copy()
+    offset = np.arcsinh(statistics.offset * np.exp(level * (-np.log(10) / 20)) * (level > SILENCE))
+    values = np.empty((*level.T.shape, COUNT))
+    for which, each in enumerate((level, statistics.shape, statistics.spectrum, offset)):
+        values[..., which] = each.T
+    return values
 
 
 @listing_kernel
-def detect(values: Array, start: int, state: Array, width: int, tuning: Tuning) -> list[Signal]:
-    """Channels are neighbours in banks of `width`. `start` is the number of the first frame."""
-    found = [(0, 0, 0, 0, 0, 0, 0.0, 0.0, False)][:0]
-    for index in range(len(values)):
-        for first in range(0, len(state), width):
-            has_closed = False
-            for row in range(first, first + width):
-                watch(state[row], start + index, values[index, row], tuning)
-                has_closed |= state[row].status == CLOSED
+def detect(values: Array, start: int, state: Array, tuning: Tuning) -> list[Signal]:
+    """`start` is the number of the first frame."""
+    found = [(0, 0, 0, 0, 0, 0, 0.0, 0.0, 0.0, False)][:0]
+    for first in range(0, state.shape[1], tuning.width):
+        outer, inner = (
+            state[0, first : first + tuning.width],
+            state[1, first : first + tuning.width],
+        )
+        for index in range(len(values)):
+            has_closed = has_closed_within = False
+            for at in range(tuning.width):
+                was_open = outer[at].status == OPEN
+                watch(outer[at], start + index, values[index, first + at], tuning)
+                has_closed |= outer[at].status == CLOSED
+                if was_open or outer[at].status == CLOSED:
+                    watch_within(
+                        outer[at], inner[at], start + index, values[index, first + at], tuning
+                    )
+                    has_closed_within |= inner[at].status == CLOSED
+            if has_closed_within:
+                report_finished(inner, first, found)
             if has_closed:
-                report_finished(state[first : first + width], first, found)
+                report_finished(outer, first, found)
     return found
 
 
-def finish(state: Array, width: int, now: int, tuning: Tuning) -> list[Signal]:
+def finish(state: Array, now: int, tuning: Tuning) -> list[Signal]:
     """End every spell."""
-    state["status"][state["status"] == OPEN] = CLOSED
-    return detect(np.full((1, len(state), len(changes.WATCHED)), np.nan), now, state, width, tuning)
+    state[0]["status"][state[0]["status"] == OPEN] = CLOSED
+    return detect(np.full((1, state.shape[1], COUNT), np.nan), now, state, tuning)

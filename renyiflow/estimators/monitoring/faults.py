@@ -29,7 +29,8 @@ CHANNEL = np.dtype(
         ("x", "f8"), ("y", "f8"), ("step", "f8"), ("told_step", "f8"),
         ("peak", "f8"), ("peak_at", "i8"), ("flat_x", "i8"), ("flat_y", "i8"),
         ("run_start", "i8"), ("reported_to", "i8"), ("longest_run", "i8"), ("longest_at", "i8"),
-        ("changes", "i8"), ("clipped", _CHAIN), ("invalid", _CHAIN),
+        ("changes", "i8"), ("rest_x", "f8"), ("rest_y", "f8"),
+        ("clipped", _CHAIN), ("invalid", _CHAIN),
     ],
     align=True,
 )  # fmt: skip
@@ -39,7 +40,7 @@ def fresh(channels: int, start: int) -> Array:
     state = np.zeros(channels, CHANNEL)
     state["x"], state["step"], state["told_step"] = np.nan, np.inf, np.inf
     state["run_start"] = state["longest_at"] = start
-    state["longest_run"] = _SHORT_RUN
+    state["longest_run"], state["rest_x"] = _SHORT_RUN, np.nan
     return state
 
 
@@ -64,7 +65,12 @@ def _extend(chain: Any, index: int, is_sure: bool) -> None:
 @inlined
 def _is_stuck(channel: Any, index: int) -> Any:
     length = index - channel.run_start
-    return channel.changes >= _PROBATION and length >= _STUCK_RATIO * channel.longest_run
+    # An 8-bit channel that opened with a long run may come back to rest there.
+    is_at_rest = (
+        channel.x == channel.rest_x and channel.y == channel.rest_y and channel.step > 2**-8
+    )
+    is_long = length >= _STUCK_RATIO * channel.longest_run
+    return is_long and channel.changes >= _PROBATION and not is_at_rest
 
 
 @listing
@@ -83,6 +89,8 @@ def _end_run(channel: Any, row: int, index: int, found: list[Finding]) -> None:
         _report_run(channel, row, index, found)
     elif length > channel.longest_run:
         channel.longest_run, channel.longest_at = length, index
+        if channel.changes == 1:
+            channel.rest_x, channel.rest_y = channel.x, channel.y
     channel.run_start = index
 
 

@@ -4,31 +4,26 @@ import math
 from typing import Any
 
 from renyiflow.estimators.compiler import called, inlined, listing
-from renyiflow.estimators.monitoring.changes import (
-    CLOSED,
-    IDLE,
-    LEVEL,
-    OPEN,
-    WATCHED,
-)
+from renyiflow.estimators.monitoring.channel import CLOSED, COUNT, IDLE, LEVEL, OPEN
 from renyiflow.estimators.samples import Array
 
-# channel, lowest and highest channel, start, stop, trigger, its change, its score, and if it lasts
-Signal = tuple[int, int, int, int, int, int, float, float, bool]
+# Its channel, lowest and highest channel, start, stop, trigger, that statistic's change and score,
+# the power that it added over all its frames, and whether it lasts.
+Signal = tuple[int, int, int, int, int, int, float, float, float, bool]
 
 _TOGETHER = 4  # frames, between starts that are one start
-_REACH = 16  # channels, over which a faint rise in level is bridged
+_REACH, _SHARE = 16, 64  # gaps are bridged over so many channels, or one in so many of the bank's
+_BRIEF = 6  # frames
 _FAINT = 6.0  # dB
 _SLACK = 2  # frames
 _MAIN = 0.03  # of the strongest channel's energy
 _SKIRT = 0.1  # keying puts less than this share of a signal's power, over Δ², in a channel Δ away
-_COUNT = len(WATCHED)
 
 
 @inlined
 def _trigger(channel: Any) -> int:
     best = 0
-    for which in range(_COUNT):
+    for which in range(COUNT):
         best = which if channel.evidence[which] > channel.evidence[best] else best
     return best
 
@@ -45,25 +40,26 @@ def _is_faint(channel: Any) -> Any:
 
 
 @inlined
-def _are_kin(one: Any, other: Any, empty_between: int) -> Any:
+def _are_kin(one: Any, other: Any, empty_between: int, width: int) -> Any:
     if one.start >= other.stop + _SLACK or other.start >= one.stop + _SLACK:
         return False
     if _is_faint(one) and _is_faint(other):
         return True
-    shorter = min(one.stop - one.start, other.stop - other.start)
-    if empty_between or max(one.stop - one.start, other.stop - other.start) > 4 * shorter:
-        return False
-    return abs(one.start - other.start) <= max(_TOGETHER, shorter // 4)
+    lengths = one.stop - one.start, other.stop - other.start
+    if max(lengths) <= _BRIEF:  # which may be missed in a channel here and there
+        return empty_between <= width // _SHARE
+    is_together = abs(one.start - other.start) <= max(_TOGETHER, min(lengths) // 4)
+    return is_together and not empty_between and max(lengths) <= 4 * min(lengths)
 
 
 @called
 def _next_kin(bank: Array, at: int) -> int:
     """The next channel up that is part of the same signal, or −1. It may be past another signal."""
     empty = 0
-    for other in range(at + 1, min(at + 1 + _REACH, len(bank))):
+    for other in range(at + 1, min(at + 1 + max(_REACH, len(bank) // _SHARE), len(bank))):
         if bank[other].status == IDLE:
             empty += 1
-        elif _are_kin(bank[at], bank[other], empty):
+        elif _are_kin(bank[at], bank[other], empty, len(bank)):
             return other
     return -1
 
@@ -75,7 +71,7 @@ def _skirt(total: float, greatest: float) -> float:
 
 
 @called
-def _is_spill(bank: Array, here: int, is_narrow: bool, start: int, stop: int) -> Any:
+def _is_spill(bank: Array, here: int, is_scrap: bool, start: int, stop: int) -> Any:
     """Whether stronger signals nearby, which lasted at least as long, account for this channel."""
     # A faint signal is seen only where noise has added to it.
     excess = abs(_excess(bank[here])) * (0.4 if _is_faint(bank[here]) else 1.0)
@@ -86,7 +82,8 @@ def _is_spill(bank: Array, here: int, is_narrow: bool, start: int, stop: int) ->
         outlasts = other.start - _SLACK <= start and (is_ongoing or stop <= other.stop + _SLACK)
         if other.firings and outlasts and not other.is_member:
             distance = min(abs(at - here), len(bank) - abs(at - here))  # the band's ends meet
-            if distance == 1 and is_narrow and _excess(other) > excess:
+            is_across = abs(at - here) > 1
+            if distance == 1 and (is_scrap or is_across) and _excess(other) > excess:
                 return True
             share = max(_excess(other), 0.0) / distance**2
             total, greatest = total + share, max(greatest, share)
@@ -110,16 +107,18 @@ def _report(bank: Array, members: list[int], first_row: int, found: list[Signal]
             start, stop = min(start, bank[at].start), max(stop, bank[at].stop)
             low, high = min(low, at), max(high, at)
             moment, weight = moment + at * energy, weight + energy
-    is_spill = True
+    # A fall to silence is a stuck input or a run of NaN, which have events of their own.
+    is_fault = channel.silent_firings > channel.firings / 2
+    is_spill, is_scrap = True, high - low < 2 and (_is_faint(channel) or stop - start <= 2)
     for at in low, strongest, high:
-        is_spill = is_spill and _is_spill(bank, at, high - low < 2, start, stop)
-    if not is_spill:
+        is_spill = is_spill and _is_spill(bank, at, is_scrap, start, stop)
+    if not (is_spill or is_fault):
         which = _trigger(channel)
         change, frames = channel.moved[which] / channel.frames[which], channel.frames[which]
         score = channel.evidence[which] / math.sqrt(frames)
         middle = round(moment / weight) if high - low > 2 and weight > 0 else strongest
         rows = first_row + middle, first_row + low, first_row + high
-        found.append((*rows, start, stop, which, change, score, channel.is_lasting))
+        found.append((*rows, start, stop, which, change, score, weight, channel.is_lasting))
     for at in members:
         bank[at].is_member = False
 
