@@ -3,7 +3,7 @@
 All is on the host, in the unit cube. Fixed points are (batch, n, d), and widths (batch, 1, d).
 """
 
-import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Protocol
@@ -15,6 +15,7 @@ from renyiflow.kde.inputs import Array
 from renyiflow.kde.lattice import Rule
 
 _SEARCH_CELLS, _FINAL_CELLS = 1 << 17, 1 << 21
+_KEPT_CELLS = 1 << 25  # of the fixed points' densities, over the batch
 _COARSEST = 8.0  # bandwidths between nodes, past which a grid no longer sees the points
 _FIXED_TERMS = 1 << 22  # that are worth spending on the overlaps of the fixed points
 
@@ -27,20 +28,29 @@ class Objective(Protocol):
         """Roughly the nanoseconds that one trial takes."""
 
 
-@dataclasses.dataclass
 class Shannon:
-    fixed: Array
-    widths: Array
-    rules: Sequence[Rule]
+    """The fixed points' density is worked out once for each member, while there is room."""
+
+    def __init__(self, fixed: Array, widths: Array, rules: Sequence[Rule]) -> None:
+        self._known, self._widths, self.rules = fixed.shape[1], widths, rules
+
+        @functools.lru_cache(_KEPT_CELLS // lattice.cells(rules))
+        def backdrop(member: int) -> shannon.Backdrop:
+            return shannon.backdrop(fixed[member, None], widths[member, None], rules)
+
+        self._backdrop = backdrop
 
     def __call__(self, new: Array, members: Array) -> tuple[Array, Array]:
-        points = np.concatenate([new, self.fixed[members]], axis=1)
-        entropies, gradients = shannon.on_unit_cube(points, self.widths[members], self.rules)
-        return entropies, gradients[:, : new.shape[1]]
+        def behind(trials: slice) -> shannon.Backdrop:
+            each = map(self._backdrop, members[trials].tolist())
+            return shannon.Backdrop(*map(np.concatenate, zip(*each, strict=True)))
+
+        widths = self._widths[members]
+        return shannon.on_unit_cube(new, widths, self.rules, behind if self._known else None)
 
     def cost(self, count: int) -> float:
-        points, nodes = count + self.fixed.shape[1], sum(len(rule.nodes) for rule in self.rules)
-        return float(lattice.cells(self.rules) * (3 + points / 4) + 5 * points * nodes)
+        nodes = sum(len(rule.nodes) for rule in self.rules)
+        return float(lattice.cells(self.rules) * (6 + count / 4) + 5 * count * nodes)
 
 
 class Quadratic:

@@ -79,7 +79,8 @@ class _Search:
                 f"{count:,} new points among {known:,} on {axes} axes would take hours: "
                 "ask for fewer at a time"
             )
-        trials = int(np.clip(_BUDGET / quick.cost(count), 1, _MOST_TRIALS))
+        filling = count * known * axes  # a start's cost, spread over the steps of its climb
+        trials = int(np.clip(_BUDGET / (quick.cost(count) + filling), 1, _MOST_TRIALS))
         everyone = np.arange(batch)
         members = everyone.repeat(trials)
         best, highest = np.empty((batch, count, axes)), np.full(batch, -np.inf)

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from renyiflow import kde
-from renyiflow.kde.objectives import Quadratic
+from renyiflow.kde import lattice
+from renyiflow.kde.objectives import Quadratic, Shannon
 from tests.kde.peers import adam, entropy_with
 
 # The box, the bandwidth, how many points are given and wanted, and the grid.
@@ -41,6 +42,19 @@ def test_beats_random_draws_and_adam_on_every_member(seed, name):
     draws, ours = rng.uniform(low, high, (200, *new.shape)), evaluate(new)[0]
     assert (ours > np.max([evaluate(draw)[0] for draw in draws], axis=0)).all()
     assert (ours >= evaluate(adam(evaluate, draws[0], bounds))[0] - 1e-8).all()
+
+
+def test_beats_random_draws_among_many_points():
+    points = np.random.default_rng(2).uniform(-1, 1, (1000, 2))
+    new = kde.max_entropy_sample(points, 1, (-1, 1), 0.03)
+    draws = np.random.default_rng(0).uniform(-1, 1, (200, 1, 2))
+    sets = [np.vstack([each, points]) for each in (new, *draws)]
+    assert kde.entropy_and_gradient(sets, (-1, 1), 0.03)[0].argmax() == 0
+
+
+def test_many_points_on_a_fine_grid_are_not_refused():
+    points = np.random.default_rng(0).uniform(-1, 1, (20_000, 2))
+    assert kde.max_entropy_sample(points, 1, (-1, 1), grid=1400).shape == (1, 2)
 
 
 def test_leaves_the_saddle_of_a_symmetric_start():
@@ -83,6 +97,15 @@ def test_beats_random_draws_where_no_grid_fits(axes, bandwidth):
     entropies, _ = kde.quadratic_entropy_and_gradient(sets, bandwidth, bounds=(-1, 1))
     assert entropies[0] > entropies[1:].max()
     assert np.abs(new).max() <= 1
+
+
+def test_the_objective_on_a_grid_is_the_whole_sets_entropy():
+    points, members = np.random.default_rng(0).random((2, 9, 3)), np.array([1, 1, 0])
+    entropies, gradients = kde.entropy_and_gradient(points[members], (0, 1), 0.3, 12)
+    objective = Shannon(points[:, 3:], np.full((2, 1, 3), 0.3), lattice.trapezoid(12, 3, 9))
+    found = objective(points[members, :3], members)
+    assert_allclose(found[0], entropies)
+    assert_allclose(found[1], gradients[:, :3])
 
 
 def test_the_gridless_objective_is_the_whole_sets_entropy():
