@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from renyiflow.errors import MissingExtra, ParameterError
-from renyiflow.kde.inputs import Array
+from renyiflow.kde.inputs import Array, as_numbers
 from renyiflow.kde.quadratic import quadratic_entropy_and_gradient
 from renyiflow.kde.shannon import entropy_and_gradient
 
@@ -18,16 +18,38 @@ def entropy(
     points: Tensor, bounds: ArrayLike, bandwidth: ArrayLike | None = 0.25, grid: int = 100
 ) -> Tensor:
     """`kde.entropy_and_gradient`'s entropy, differentiable by the points."""
+    _require_bandwidth(bandwidth)
     return _apply(points, lambda array: entropy_and_gradient(array, bounds, bandwidth, grid))
 
 
 def quadratic_entropy(
     points: Tensor, bandwidth: ArrayLike | None = None, *, bounds: ArrayLike | None = None
 ) -> Tensor:
-    """`kde.quadratic_entropy_and_gradient`'s entropy, differentiable by the points."""
+    """`kde.quadratic_entropy_and_gradient`'s entropy, differentiable by the points.
+
+    The default bandwidth moves with the points, and the derivative includes that.
+    """
+    if bounds is not None:
+        _require_bandwidth(bandwidth)
+    if bandwidth is None:
+        return _apply(points, _by_scotts_rule)
     return _apply(
         points, lambda array: quadratic_entropy_and_gradient(array, bandwidth, bounds=bounds)
     )
+
+
+def _require_bandwidth(bandwidth: ArrayLike | None) -> None:
+    if bandwidth is None:
+        raise ParameterError("a loss on a box has no derivative by Scott's rule: give a bandwidth")
+
+
+def _by_scotts_rule(points: Array) -> tuple[Array, Array]:
+    entropies, gradients = quadratic_entropy_and_gradient(points)
+    centred = as_numbers("points", points).astype(float)
+    centred -= centred.mean(axis=-2, keepdims=True)
+    # Stretching an axis and its width h by a adds log a, so ∂H/∂log h = 1 − Σ x ∂H/∂x.
+    by_log_width = 1 - (centred * gradients).sum(axis=-2, keepdims=True)
+    return entropies, gradients + by_log_width * centred / (centred**2).sum(axis=-2, keepdims=True)
 
 
 def _apply(points: Tensor, compute: Callable[[Array], tuple[Array, Array]]) -> Tensor:

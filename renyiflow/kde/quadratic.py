@@ -23,7 +23,8 @@ def quadratic_entropy_and_gradient(
 
     Args:
         points: Shaped (batch, n, d), for results shaped (batch,) and (batch, n, d); or (n, d).
-            float32 points are faster on the CPU, and good to about 1e-4.
+            float32 points are faster on the CPU, and give the entropy to about 1e-4. A gradient
+            whose pulls are all faint, or nearly cancel, can be off by 1% of itself.
         bandwidth: As for `density`. The gradient holds it fixed, even if it came from the points.
         bounds: A box to normalise p on, as for `entropy_and_gradient`. This is far slower.
     """

@@ -169,6 +169,8 @@ def test_memory_follows_neither_cells_nor_pairs():
 @pytest.mark.parametrize(
     "loss",
     [
+        losses.quadratic_entropy,
+        lambda points: losses.entropy(points, BOX[:2]),
         lambda points: losses.entropy(points, BOX[:2], WIDTHS[:2], 20),
         lambda points: losses.quadratic_entropy(points, WIDTHS[:2]),
         lambda points: losses.quadratic_entropy(points[0], WIDTHS[:2], bounds=BOX[:2]),
@@ -183,6 +185,22 @@ def test_losses_pass_gradcheck(loss):
         loss(points.int())
     with pytest.raises(ParameterError, match="requires grad"):
         kde.entropy_and_gradient(points, BOX[:2])
+
+
+@pytest.mark.parametrize("loss", [losses.entropy, losses.quadratic_entropy])
+def test_a_loss_on_a_box_needs_a_bandwidth(loss):
+    with pytest.raises(ParameterError, match="give a bandwidth"):
+        loss(peer("torch").tensor(scatter(1, 4, 2)), bounds=BOX[:2], bandwidth=None)
+
+
+def test_float32_gives_faint_gradients_to_a_percent():
+    points = np.float32(np.random.default_rng(0).normal(size=(200, 2)))
+    points[100:] += 1e6
+    rough, exact = (
+        kde.quadratic_entropy_and_gradient(each, 1e5) for each in (points, np.float64(points))
+    )
+    assert rough[0] == pytest.approx(exact[0], abs=1e-4)
+    assert np.linalg.norm(rough[1] - exact[1]) < 0.02 * np.linalg.norm(exact[1])
 
 
 def test_losses_name_the_missing_extra(monkeypatch):
