@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from benchmarks.timing import best_times, heading, noise, row, use_cores
 
 BANDWIDTH, TAPS = 0.25, 16
+TIMED_STEPS = 3  # of Adam by autograd, whose steps all cost the same
 
 
 def scatter(shape, seed=0):
@@ -72,11 +73,12 @@ def sampling(grid, count, steps):
     from renyiflow import kde
     from tests.kde.peers import adam, entropy_with
 
-    def evaluate(points, bounds, new):
+    def slowly(points, bounds, new):
         entropies, gradients = by_autograd(np.concatenate([new, points], axis=1), bounds, grid)
         return entropies, gradients[:, :count]
 
-    names = "Points", "renyiflow", f"{steps} Adam steps by autograd", "Ratio", "Least lead in nats"
+    peer_name = f"{steps} Adam steps by autograd, scaled from {TIMED_STEPS}"
+    names = "Points", "renyiflow", peer_name, "Ratio", "Least lead in nats"
     heading(f"Whole runs that sample {count} points, in seconds", *names)
     kde.max_entropy_sample([[0.0]], 1, (-1, 1))  # loads SciPy
     for shape in (8, 100, 2), (1, 20, 3), (1, 100, 32):
@@ -86,10 +88,13 @@ def sampling(grid, count, steps):
             row(shape, took, "no grid fits", "", "")
             continue
         start = scatter(ours.shape, seed=1)
-        theirs, peer = timed(partial(adam, partial(evaluate, points, bounds), start, bounds, steps))
-        entropies = [
-            entropy_with(new, points, bounds, BANDWIDTH, grid)[0] for new in (ours, theirs)
-        ]
+        _, peer = timed(partial(adam, partial(slowly, points, bounds), start, bounds, TIMED_STEPS))
+        peer *= steps / TIMED_STEPS
+        # Our gradient is the same, and shows sooner where all the steps lead.
+        quickly = partial(
+            entropy_with, points=points, bounds=bounds, bandwidth=BANDWIDTH, grid=grid
+        )
+        entropies = [quickly(new)[0] for new in (ours, adam(quickly, start, bounds, steps))]
         row(shape, took, peer, f"{peer / took:.1f}×", np.subtract(*entropies).min())
 
 
