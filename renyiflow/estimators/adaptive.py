@@ -9,7 +9,6 @@ from renyiflow import rules
 from renyiflow.errors import CheckpointError, ParameterError, require_count, require_positive
 from renyiflow.estimators import descent
 from renyiflow.estimators.forgetting import MAX_HISTORY
-from renyiflow.estimators.recipe import DEFAULT_FORGETTING, Recipe, Scale
 from renyiflow.estimators.samples import (
     Array,
     as_points,
@@ -23,7 +22,6 @@ from renyiflow.estimators.width import require_sigma
 from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
 MAX_TAPS, MAX_WINDOW = 4096, 1024
-_MEANS = Recipe(Scale.GUARDED, DEFAULT_FORGETTING)
 
 
 class Filtered(NamedTuple):
@@ -37,8 +35,9 @@ class MinimumEntropyFilter:
         prediction[k] = Σ w[t] · x[k − t] + offset;  w ← w + rate · G / P
 
     G is the gradient of the errors' information potential, carried by the recursion of
-    `ForgettingEntropy`, and P is the input's power. Entropy is blind to the errors' mean, so that
-    is tracked apart, as `offset`. No setting depends on the signals' scale.
+    `ForgettingEntropy`. Each of its terms is divided by P, the power of the inputs that made it.
+    Entropy is blind to the errors' mean, so that is tracked apart, as `offset`. No setting depends
+    on the signals' scale.
 
     Nothing is learnt from NaN or infinite samples. The prediction is NaN while such an input is
     under the taps, and goes on where only the desired sample is missing.
@@ -86,8 +85,7 @@ class MinimumEntropyFilter:
     @property
     def offset(self) -> Array:
         """The constant in each channel's prediction."""
-        state = self._present
-        return _as_numbers(state["trackers"][:, 1, : state["weights"].shape[1]])
+        return _as_numbers(self._present["centres"][:, 1, :, descent.MEAN])
 
     @property
     def entropy(self) -> Array:
@@ -149,14 +147,13 @@ class MinimumEntropyFilter:
             np.empty((axes, self._tuning.window + LANES)),
             out.view(float).reshape(-1, axes),
             self._tuning,
-            _MEANS.settings(axes),
         )
         history[:] = rows[:, len(out) : -LANES]
         state["skipped"][row] += np.count_nonzero(~(has_input & has_desired))
 
     def _fresh_state(self, channels: int, axes: int) -> dict[str, Array]:
         taps, window = self._tuning.taps, self._tuning.window
-        if channels * (4 * axes + 1) * (taps + window) > MAX_HISTORY:
+        if channels * (5 * axes + 1) * (taps + window) > MAX_HISTORY:
             raise ParameterError(
                 f"{channels:,} filters of {taps:,} taps pass the limit of {MAX_HISTORY:,} stored "
                 "values; samples are read as (channels, time)"
@@ -167,9 +164,10 @@ class MinimumEntropyFilter:
         return {
             "history": np.zeros((channels, 2 * axes + 1, taps + window - 1)),
             "weights": weights,
+            "lead": weights.copy(),
             "gradient": np.zeros_like(weights),
             "totals": np.zeros((channels, descent.TOTALS)),
-            "trackers": _MEANS.fresh_trackers(2 * channels).reshape(channels, 2, -1),
+            "centres": np.zeros((channels, 2, axes, descent.CENTRE_FIELDS)),
             "skipped": np.zeros(channels, np.int64),
         }
 

@@ -3,11 +3,17 @@
 With Δ the difference between a sample and one in its window, u the inputs under the taps, and
 κ = exp(−|Δe|²/2σ²), one recursion carries three means over the window:
 
-    V of κ, the potential;  G of κ Δe conj(Δu), which is σ² ∂V/∂w;  P of κ |Δu|², the curvature
+    V of κ, the potential;  G of κ Δe conj(Δu), which is σ² ∂V/∂w;  S of the same over P
 
-Errors in the window are worked out afresh with the present weights. Only differences enter, so no
-offset in either signal can disturb the weights. Arrays have a row for each axis; weights are
-stored oldest tap first, and padded to whole vectors.
+The weights move along S. Errors in the window are worked out afresh with the lead, which is where
+S will have carried the weights once it has faded (Nesterov's look-ahead). The lead therefore takes
+each term of S whole, and the weights are its running mean.
+
+That makes the filter stable as NLMS is. P is at least the mean |Δu|² of the very pairs that it
+divides, and no pair pulls by more than its Δe, so the lead cannot overshoot on any input.
+
+Only differences enter, so no offset in either signal can disturb the weights. Arrays have a row for
+each axis; weights are stored oldest tap first, and padded to whole vectors.
 """
 
 import math
@@ -15,22 +21,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from renyiflow import rules
 from renyiflow.estimators import simd
 from renyiflow.estimators.bells import first_lanes, precise_bell
 from renyiflow.estimators.compiler import inlined, kernel
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES, fma
-from renyiflow.estimators.stages import load_tracker, save_tracker
-from renyiflow.rules import SMALLEST_VARIANCE, Settings
+from renyiflow.rules import SMALLEST_VARIANCE
 
 # A channel's totals. Each median is followed by the run of samples that have all been on one side.
-POTENTIAL, POWER, ERROR_MEDIAN, _, INPUT_MEDIAN, _, LOUDEST, AGE, TAINTED, TOTALS = range(10)
+POTENTIAL, LOUDEST, AGE, TAINTED, LESSONS = range(5)
+INPUT_MEDIAN, DESIRED_MEDIAN, ERROR_MEDIAN, KERNEL_MEDIAN, TOTALS = range(5, 14, 2)
+MEAN, COUNT, RUN, CENTRE_FIELDS = range(4)
 
 _MEDIAN_STEP = 1.03
-_LEVERAGE = 4.0  # times the median |Δu|², past which a pair's inputs count as outliers
+_MEAN_MEMORY, _MEAN_PATIENCE = 500, 64  # samples
+_TAIL = 0.5  # of σ: the pull of an error beyond the kernel
+_TEACHES = 0.1  # of the input's level, below which a pair says little about the weights
+_BURST = 16.0  # times the median |Δd|², past which the desired signal has answered a loud input
+_BURST_RISE, _BURST_FALL = 1.5, 0.985
 _LOUDEST_KEEP = 1 - 1e-5
-_FADED = 0.5  # of the loudest median, below which an input has faded and not merely wavered
+_FADED = 0.5  # of the loudest level, below which an input has faded and not merely wavered
 _NOISE_MARGIN = 10.0  # a faded input slows learning once its echo is within 10 dB of the error
 # σ² over the median |Δe|², by axes. σ is then two deviations of a Gaussian error: wide enough to
 # lose little to least squares, and still blind to impulses.
@@ -58,14 +68,34 @@ class Memory(NamedTuple):
     """What one channel has learnt."""
 
     weights: Array
+    lead: Array
     gradient: Array
     totals: Array
-    trackers: Array  # of the input, and of the error before its offset is removed
+    centres: Array  # (2, axes, fields): of the input, and of the error before its offset is removed
+
+
+class Pair(NamedTuple):
+    """The squared differences between two samples."""
+
+    inputs: float
+    desired: float
+    error: float
 
 
 @inlined
 def kernel_variance(totals: Array, axes: int, tuning: Tuning) -> float:
-    return tuning.fixed_variance or max(_WIDTHS[axes] * totals[ERROR_MEDIAN], SMALLEST_VARIANCE)
+    return tuning.fixed_variance or max(_WIDTHS[axes] * totals[KERNEL_MEDIAN], SMALLEST_VARIANCE)
+
+
+@inlined
+def _patience(tuning: Tuning) -> int:
+    """More samples than one outlier can touch, as it passes the taps and the window."""
+    return 2 * tuning.taps + tuning.window + 16
+
+
+@inlined
+def _extend(run: float, side: float) -> float:
+    return run + side if run * side > 0 else side
 
 
 @inlined
@@ -74,18 +104,28 @@ def _follow_median(totals: Array, which: int, value: float, tuning: Tuning) -> N
     if not SMALLEST_VARIANCE < value < np.inf:
         return  # silence says nothing about scale
     side = 1.0 if value > totals[which] else -1.0
-    run = totals[which + 1] + side if totals[which + 1] * side > 0 else side
-    # A longer run than one outlier can cause, as it passes the taps and the window, is a new level.
-    if not totals[which] or abs(run) > 2 * tuning.taps + tuning.window + 16:
+    run = _extend(totals[which + 1], side)
+    if not totals[which] or abs(run) > _patience(tuning):  # a new level
         totals[which], run = value, 0.0
     totals[which] *= _MEDIAN_STEP if side > 0 else 1 / _MEDIAN_STEP
     totals[which + 1] = run
 
 
 @inlined
-def _follow_mean(fields: Array, value: complex, settings: Settings) -> None:
-    if rules.is_valid(value.real, value.imag):
-        save_tracker(rules.track(load_tracker(fields), value.real, value.imag, settings), fields)
+def _follow_mean(centre: Array, value: complex, median: float) -> None:
+    """Huber's mean of each axis, for a signal whose |Δ|² has this median."""
+    reach = math.sqrt(_WIDTHS[len(centre)] * median)
+    for axis in range(len(centre)):
+        fields, part = centre[axis], value.imag if axis else value.real
+        miss = part - fields[MEAN]
+        if not math.isfinite(miss):
+            continue
+        fields[RUN] = _extend(fields[RUN], np.sign(miss) if abs(miss) > reach else 0.0)
+        if not fields[COUNT] or abs(fields[RUN]) > _MEAN_PATIENCE:  # a new level
+            fields[MEAN], fields[COUNT], fields[RUN] = part, 1.0, 0.0
+        else:
+            fields[COUNT] = min(fields[COUNT] + 1, _MEAN_MEMORY)
+            fields[MEAN] += min(max(miss, -reach), reach) / fields[COUNT]
 
 
 @inlined
@@ -127,63 +167,116 @@ def _differences(
 
 
 @inlined
-def _weigh_window(signals: Signals, at: int, memory: Memory, pulls: Array, tuning: Tuning) -> None:
-    """Move V and P on, and leave κ Δe in `pulls` for each sample of the window."""
-    totals, window = memory.totals, tuning.window
-    potential = power = simd.splat(0.0)
-    for lag in range(0, window, LANES):
-        other = at - window + lag
-        real, imag, spread = _differences(signals, at, other, memory.weights, tuning.taps)
-        squared = fma(real, real, imag * imag)
-        if lag == 0 and signals.usable[other]:
-            _follow_median(totals, ERROR_MEDIAN, simd.lane(squared, 0), tuning)
-            _follow_median(totals, INPUT_MEDIAN, simd.lane(spread, 0), tuning)
-        bell = precise_bell(squared * (1 / kernel_variance(totals, len(pulls), tuning)))
-        bell = bell * simd.load(signals.usable, other) * first_lanes(window - lag)
-        # An impulse under a small tap leaves a small error, yet would pull hard on that tap.
-        limit = max(_LEVERAGE * totals[INPUT_MEDIAN], SMALLEST_VARIANCE)
-        trust = limit / simd.maximum(spread, limit)
-        bell = bell * trust * trust
-        finite_spread = 0.0 - simd.maximum(0.0 - spread, -rules.UNKNOWN)
-        potential, power = potential + bell, fma(bell, finite_spread, power)
-        simd.store(pulls[0], lag, bell * real)
-        if len(pulls) == 2:
-            simd.store(pulls[1], lag, bell * imag)
-    totals[POTENTIAL] += tuning.forgetting * (simd.total(potential) / window - totals[POTENTIAL])
-    totals[POWER] += tuning.forgetting * (simd.total(power) / window - totals[POWER])
+def _pull(error: simd.Vector, bell: simd.Vector, tail: float) -> simd.Vector:
+    """κ Δe, with a small constant tail.
+
+    The errors of a sparse input look like impulses, and the kernel alone would never see them.
+    Their tails add up along the input, where those of true impulses cancel.
+    """
+    clipped = 0.0 - simd.maximum(0.0 - simd.maximum(error, -tail), -tail)
+    return fma(bell, error - clipped, clipped)
 
 
 @inlined
-def _step_size(memory: Memory, tuning: Tuning) -> float:
-    """The learning rate over the input's power, as in NLMS, with floors that need no units."""
+def _survey(signals: Signals, at: int, window: int) -> tuple[float, bool]:
+    """How many samples of the window are usable, and whether any differs in its desired value."""
+    count = change = simd.splat(0.0)
+    for lag in range(0, window, LANES):
+        other = at - window + lag
+        usable = simd.load(signals.usable, other) * first_lanes(window - lag)
+        count = count + usable
+        for axis in range(len(signals.desired)):
+            apart = signals.desired[axis, at] - simd.load(signals.desired[axis], other)
+            change = fma(apart * usable, apart, change)
+    return simd.total(count), simd.total(change) > 0
+
+
+@inlined
+def _weigh_window(
+    signals: Signals, at: int, count: float, memory: Memory, pulls: Array, tuning: Tuning
+) -> tuple[float, Pair]:
+    """Move V on, and leave each pair's share of the mean pull in `pulls`.
+
+    Returns the mean |Δu|², and one pair. Its lag goes round, so that no period can hide from it.
+    """
+    totals, window = memory.totals, tuning.window
+    variance = kernel_variance(totals, len(pulls), tuning)
+    tail = 0.0 if tuning.fixed_variance else _TAIL * math.sqrt(variance)
+    chosen = int(totals[AGE]) % window
+    while not signals.usable[at - window + chosen]:
+        chosen = (chosen + 1) % window
+    potential = power = simd.splat(0.0)
+    inputs = error = 0.0
+    for lag in range(0, window, LANES):
+        other = at - window + lag
+        real, imag, spread = _differences(signals, at, other, memory.lead, tuning.taps)
+        squared = fma(real, real, imag * imag)
+        if lag <= chosen < lag + LANES:
+            inputs, error = simd.lane(spread, chosen - lag), simd.lane(squared, chosen - lag)
+        share = simd.load(signals.usable, other) * first_lanes(window - lag) * (1 / count)
+        bell = precise_bell(squared * (1 / variance))
+        potential, power = fma(share, bell, potential), fma(share, spread, power)
+        simd.store(pulls[0], lag, share * _pull(real, bell, tail))
+        if len(pulls) == 2:
+            simd.store(pulls[1], lag, share * _pull(imag, bell, tail))
+    totals[POTENTIAL] += tuning.forgetting * (simd.total(potential) - totals[POTENTIAL])
+    apart = _at(signals.desired, at) - _at(signals.desired, at - window + chosen)
+    return simd.total(power), Pair(inputs, apart.real**2 + apart.imag**2, error)
+
+
+@inlined
+def _input_level(power: float, pair: Pair, memory: Memory, tuning: Tuning) -> float:
+    """The least that P may be, lest a faded input magnify the noise. It needs no units."""
     totals, weights, squares = memory.totals, memory.weights, simd.splat(0.0)
     for axis in range(len(weights)):
         for tap in range(0, weights.shape[1], LANES):
             squares = fma(simd.load(weights[axis], tap), simd.load(weights[axis], tap), squares)
-    # When the input fades and the noise does not, its own power would magnify that noise. Only a
-    # level at which the weights explained something is remembered, so that none can stall a start.
     noise_at_input = (
         tuning.taps * totals[ERROR_MEDIAN] / max(simd.total(squares), SMALLEST_VARIANCE)
     )
+    # So that outliers cannot stall learning, a level is remembered only if the weights explained
+    # something at it, or if it comes in bursts that the desired signal answers.
     totals[LOUDEST] *= _LOUDEST_KEEP
     if totals[INPUT_MEDIAN] > noise_at_input:
         totals[LOUDEST] = max(totals[LOUDEST], totals[INPUT_MEDIAN])
+    if power > max(totals[LOUDEST], _BURST * totals[INPUT_MEDIAN]):
+        if pair.desired > _BURST * totals[DESIRED_MEDIAN]:
+            totals[LOUDEST] = max(totals[LOUDEST], totals[INPUT_MEDIAN]) * _BURST_RISE
+        else:
+            totals[LOUDEST] *= _BURST_FALL
     floor = min(_FADED * totals[LOUDEST], _NOISE_MARGIN * noise_at_input)
-    return float(
-        tuning.learning_rate / max(totals[POWER], totals[INPUT_MEDIAN], floor, SMALLEST_VARIANCE)
-    )
+    return float(max(totals[INPUT_MEDIAN], floor, SMALLEST_VARIANCE))
 
 
 @inlined
-def _descend(inputs: Array, at: int, memory: Memory, pulls: Array, tuning: Tuning) -> complex:
-    """Move G on, and the weights along it. Returns the change in their sum."""
-    weights, gradient, window = memory.weights, memory.gradient, tuning.window
-    totals, keep = memory.totals, 1 - tuning.forgetting
-    # G starts again in silence, where it would fade into slow denormals, and when P holds more than
-    # any pair can now give, as the memory of a far louder input would stall it.
-    if not SMALLEST_VARIANCE < totals[POWER] < 2 * _LEVERAGE * totals[INPUT_MEDIAN]:
-        totals[POWER] = keep = 0.0
-    size, moved = _step_size(memory, tuning), 0j
+def _step_size(power: float, pair: Pair, memory: Memory, tuning: Tuning) -> float:
+    """Move the scales on, and return the learning rate over P."""
+    totals = memory.totals
+    _follow_median(totals, INPUT_MEDIAN, power, tuning)
+    _follow_median(totals, DESIRED_MEDIAN, pair.desired, tuning)
+    _follow_median(totals, ERROR_MEDIAN, pair.error, tuning)
+    level = _input_level(power, pair, memory, tuning)
+    if pair.inputs > _TEACHES * level:  # or the kernel would shrink to the noise between bursts
+        _follow_median(totals, KERNEL_MEDIAN, pair.error, tuning)
+        totals[LESSONS] += 1
+    # The first error may be an outlier, and its kernel would let others in.
+    is_settled = totals[LESSONS] > _patience(tuning) + 1
+    return tuning.learning_rate / max(power, level) if is_settled else 0.0
+
+
+@inlined
+def _recur(values: Array, tap: int, term: simd.Vector, keep: float = 1.0) -> simd.Vector:
+    moved = fma(simd.load(values, tap), keep, term)
+    simd.store(values, tap, moved)
+    return moved
+
+
+@inlined
+def _descend(
+    inputs: Array, at: int, size: float, keep: float, memory: Memory, pulls: Array, tuning: Tuning
+) -> complex:
+    """Move G, the lead and the weights on. Returns the change in the weights' sum."""
+    weights, window, moved = memory.weights, tuning.window, 0j
     for tap in range(0, tuning.taps, LANES):
         first = at - tuning.taps + 1 + tap
         real = imag = simd.splat(0.0)
@@ -195,39 +288,49 @@ def _descend(inputs: Array, at: int, memory: Memory, pulls: Array, tuning: Tunin
                 u_imag = simd.load(inputs[1], first) - simd.load(inputs[1], other)
                 real = fma(u_imag, pull.imag, real)
                 imag = fma(u, pull.imag, fma(u_imag, -pull.real, imag))
-        gains = first_lanes(tuning.taps - tap) * (tuning.forgetting / window)
         for axis in range(len(inputs)):
-            mean = fma(imag if axis else real, gains, simd.load(gradient[axis], tap) * keep)
-            simd.store(gradient[axis], tap, mean)
-            simd.store(weights[axis], tap, fma(mean, size, simd.load(weights[axis], tap)))
-            moved += simd.total(mean) * size * (1j if axis else 1 + 0j)
+            term = (imag if axis else real) * first_lanes(tuning.taps - tap)
+            _recur(memory.gradient[axis], tap, term * tuning.forgetting, keep)
+            lead = _recur(memory.lead[axis], tap, term * size)
+            step = (lead - simd.load(weights[axis], tap)) * tuning.forgetting
+            _recur(weights[axis], tap, step)
+            moved += simd.total(step) * (1j if axis else 1 + 0j)
     return moved
 
 
+@inlined
+def _learn(signals: Signals, at: int, memory: Memory, pulls: Array, tuning: Tuning) -> complex:
+    """Learn from one usable sample. Returns the change in the weights' sum."""
+    count, has_changed = _survey(signals, at, tuning.window)
+    if not has_changed:
+        return 0j  # a silent desired signal is best predicted by erasing the weights
+    power, pair = _weigh_window(signals, at, count, memory, pulls, tuning)
+    size = _step_size(power, pair, memory, tuning)
+    keep = 1 - tuning.forgetting if power else 0.0  # in silence, G would fade into slow denormals
+    return _descend(signals.inputs, at, size, keep, memory, pulls, tuning)
+
+
 @kernel
-def adapt(
-    signals: Signals, memory: Memory, pulls: Array, out: Array, tuning: Tuning, settings: Settings
-) -> None:
+def adapt(signals: Signals, memory: Memory, pulls: Array, out: Array, tuning: Tuning) -> None:
     """Predict each new desired sample into `out`, shaped (time, axes), and then learn from it."""
-    totals, of_input, of_error = memory.totals, memory.trackers[0], memory.trackers[1]
+    totals, of_input, of_error = memory.totals, memory.centres[0], memory.centres[1]
     for index in range(len(out)):
         at = tuning.taps + tuning.window - 1 + index
         totals[AGE] += 1
         if signals.has_input[index]:
             totals[TAINTED] = max(totals[TAINTED] - 1, 0.0)
-            _follow_mean(of_input, _at(signals.inputs, at), settings)
+            _follow_mean(of_input, _at(signals.inputs, at), totals[INPUT_MEDIAN] / tuning.taps)
         else:
             totals[TAINTED] = tuning.taps
         filtered = _filter(signals.inputs, at - tuning.taps + 1, memory.weights)
-        out[index, -1] = filtered.imag + of_error[1]
-        out[index, 0] = np.nan if totals[TAINTED] else filtered.real + of_error[0]
+        prediction = filtered + _at(of_error, MEAN)
+        out[index, -1] = prediction.imag
+        out[index, 0] = np.nan if totals[TAINTED] else prediction.real
         if totals[TAINTED] or totals[AGE] < tuning.taps:
             signals.usable[at] = 0.0
         if signals.usable[at]:
-            _follow_mean(of_error, _at(signals.desired, at) - filtered, settings)
-            _weigh_window(signals, at, memory, pulls, tuning)
-            moved = _descend(signals.inputs, at, memory, pulls, tuning)
+            _follow_mean(of_error, _at(signals.desired, at) - filtered, totals[ERROR_MEDIAN])
             # New weights pass the input's mean differently, and the offset takes that up at once.
-            shift = moved * complex(of_input[0], of_input[1])
-            of_error[0] -= shift.real
-            of_error[1] -= shift.imag
+            shift = _learn(signals, at, memory, pulls, tuning) * _at(of_input, MEAN)
+            for axis in range(len(of_error)):
+                of_error[axis, MEAN] -= shift.imag if axis else shift.real

@@ -74,10 +74,70 @@ def test_scale_makes_no_difference(gain_in, gain_out):
     assert_allclose(found / gain_out, expected, atol=1e-6)
 
 
+TIME = np.arange(30_000)
+
+
+def draws():
+    """White input, noise 30 dB down, and their generator."""
+    rng = np.random.default_rng(0)
+    return rng.normal(size=len(TIME)), 0.03 * rng.normal(size=len(TIME)), rng
+
+
+@both_kinds
+@pytest.mark.parametrize("period", [4, 8, 16])
+def test_a_tone_whose_period_divides_the_window(period, iq):
+    tone = np.exp(2j * np.pi * TIME / period) if iq else np.sin(2 * np.pi * TIME / period)
+    error = MinimumEntropyFilter().update(tone, 0.5 * tone + draws()[1]).error
+    assert error[1000:].std() < 0.033
+
+
+@pytest.mark.parametrize("forgetting", [1, 0.001])
+def test_is_stable_at_the_highest_rate(forgetting):
+    x, noise, _ = draws()
+    learner = MinimumEntropyFilter(2, 1, forgetting=forgetting)
+    assert learner.update(x, 0.5 * x + noise).error[-5000:].std() < 0.04
+
+
+@pytest.mark.parametrize("floor", [0, 1e-3])
+@pytest.mark.parametrize(("burst", "density"), [(50, 1), (20, 1), (500, 0.1), (500, 0.02)])
+def test_learns_from_bursty_and_sparse_input(burst, density, floor):
+    x, noise, rng = draws()
+    hiss = floor * rng.normal(size=len(x))
+    x = x * (burst > TIME % 500) * (rng.random(len(x)) < density) + hiss
+    learner = MinimumEntropyFilter()
+    assert learner.update(x, 0.5 * x + noise).error[-5000:].std() < 0.033
+    assert miss(learner, 0.5 * np.eye(16)[0]) < 0.04
+
+
+@pytest.mark.parametrize(("run", "period"), [(1, 3), (1, 5), (1, 10), (8, 100), (16, 100)])
+def test_learns_from_pilots(run, period):
+    x, noise, _ = draws()
+    learner = MinimumEntropyFilter()
+    learner.update(x, np.where(TIME % period < run, 0.5 * x + noise, np.nan))
+    assert miss(learner, 0.5 * np.eye(16)[0]) < 0.05
+
+
+def test_the_offset_ignores_impulses_and_follows_a_step():
+    x, noise, rng = draws()
+    desired = 0.5 * x + noise + 30 * (rng.random(len(x)) < 0.05) + 100 * (TIME > 15_000)
+    error = MinimumEntropyFilter().update(x, desired).error
+    assert abs(np.median(error[5000:15_000])) < 0.01
+    assert abs(np.median(error[16_000:18_000])) < 0.01
+
+
+def test_one_tap_stays_converged_on_bpsk():
+    x, noise, _ = draws()
+    learner = MinimumEntropyFilter(1)
+    error = learner.update(np.sign(x) + noise / 3, np.sign(x)).error
+    assert np.abs(error[2000:]).max() < 0.06
+    assert miss(learner, 1) < 0.01
+
+
 # What a stretch of the input is multiplied by, and then the desired signal.
 UPSETS = {
     "silence": (0, 0, 9000),
     "silent input": (0, 1, 9000),
+    "silent desired": (1, 0, 5000),
     "faded input": (1e-4, 1, 30_000),
     "missing input": (np.nan, 1, 500),
     "missing desired": (1, np.inf, 500),
@@ -104,7 +164,7 @@ def test_keeps_its_weights_through_an_upset(of_input, of_desired, length):
 @pytest.mark.parametrize("size", [1e3, 1e9, 1e140])
 @pytest.mark.parametrize("which", [0, 1], ids=["input", "desired"])
 def test_an_outlier_cannot_spoil_the_start(which, size):
-    for time in range(0, 40, 3):
+    for time in range(60):
         x, echo, noise, truth = system(6000)
         signals = np.array([x, echo + noise])
         signals[which, time] = size
