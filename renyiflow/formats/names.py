@@ -82,8 +82,12 @@ def _by_units(stem: str) -> dict[str, float]:
 
 def _with_unit(stem: str, unit: str) -> list[float]:
     found = re.findall(rf"{_BEGIN}(\d{{1,4}}_)?({_NUMBER}) ?{unit}{_END}", stem)
-    # 2_4Msps may be 2.4 or, in take 2, 4.
-    return [] if any(before for before, _ in found) else [_hertz(text) for _, text in found]
+    # 2_4Msps may be 2.4 or, in take 2, 4. Neither a year nor 1_2.4 is half of a number.
+    is_doubtful = any(
+        before and "." not in text and not re.fullmatch(r"20\d\d_", before)
+        for before, text in found
+    )
+    return [] if is_doubtful else [_hertz(text) for _, text in found]
 
 
 def _hertz(text: str) -> float:

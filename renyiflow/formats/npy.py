@@ -36,6 +36,7 @@ class NpyRecording(Recording):
             files=[path],
             format=f".npy {array.dtype.name}",
             channels=channels,
+            is_iq=array.dtype.kind == "c",
             length=length if channels else 0,
             reasons=dict.fromkeys(("format", "channels", "length"), "the header"),
         )

@@ -1,5 +1,6 @@
 """Chooses the reader for a file, and settles what options, headers and names say, in that order."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from renyiflow.formats.recording import Recording, require_file
 from renyiflow.formats.storage import Blob
 
 _SOUNDS = ".wav", ".wave", ".rf64", ".w64", ".flac"
-_TABLES = ".csv", ".tsv"
+_TEXT = ".txt"  # a table when it is asked for, but more often notes when it is come across
+_TABLES = ".csv", ".tsv", _TEXT
 
 
 def states_format(path: Path) -> bool:
@@ -24,15 +26,35 @@ def states_format(path: Path) -> bool:
 def is_recording(path: str | os.PathLike[str], format: str | None = None) -> bool:
     """Whether to take this file when going through a folder.
 
-    Hidden files are passed over, and a SigMF pair counts once, as its metadata. That is the only
-    file that may be looked into, to see whether it claims this one as its dataset.
+    Hidden and .txt files are passed over, and a SigMF pair counts once, as its metadata. That
+    is the only file that may be looked into, to see whether it claims this one as its dataset.
     """
     path = Path(path)
-    if not path.name or path.name.startswith("."):
+    if not path.name or path.name.startswith(".") or path.suffix.lower() == _TEXT:
         return False
+    if path.suffix.lower() == sigmf.DATA:
+        return not sigmf.pair(path)[0].is_file()  # so that opening it names what is missing
     is_vague = path.suffix.lower() in VAGUE_SUFFIXES
     is_known = states_format(path) or names.understand(path).format or (format and is_vague)
     return bool(is_known) and not sigmf.metadata_for(path)
+
+
+def recordings_among(paths: list[Path], format: str | None) -> list[Path]:
+    """The recordings to scan, given the files of one folder.
+
+    A SigMF dataset counts as its metadata, and an archive of several as each `archive/NAME`.
+    """
+    taken = [path for path in paths if is_recording(path, format)]
+    datasets = {sigmf.dataset_of(path) for path in taken if path.suffix.lower() == sigmf.META}
+    return [each for path in taken if path not in datasets for each in _recordings_in(path)]
+
+
+def _recordings_in(path: Path) -> list[Path]:
+    if sigmf.is_archive(path) and path.is_file():
+        with contextlib.suppress(FormatError, OSError):  # a broken one fails when it is opened
+            if len(stems := sigmf.stems_in(path)) > 1:
+                return [path / stem for stem in stems]
+    return [path]
 
 
 def open_recording(
@@ -60,6 +82,11 @@ def open_recording(
         recording.reasons["channels"] = "--interleaved" if channels else "the default"
     if channels and channels != recording.channels:
         raise ParameterError(f"{name} has {recording.channels} channel(s), not {channels}")
+    if iq is not None and iq != recording.is_iq:
+        raise ParameterError(
+            f"{name} is {recording.format}, which --{'iq' if iq else 'real'} cannot change: "
+            "it is for sound files and tables. For raw samples, give --format"
+        )
     if recording.length == 0:
         raise FormatError(f"{recording.name} is empty: it holds no whole sample")
     if check and isinstance(recording, StoredRecording) and path.suffix.lower() not in _SOUNDS:
@@ -90,6 +117,8 @@ def _self_described(
     if not path.stat().st_size and path.is_file():
         raise FormatError(f"{path} is empty")
     suffix = path.suffix.lower()
+    if suffix == sigmf.DATA and not format and not (missing := sigmf.pair(path)[0]).is_file():
+        raise FormatError(f"{path} has no metadata: there is no file {missing}. Or give --format")
     if not states_format(path):
         meta = None if format else path if suffix == sigmf.DATA else sigmf.metadata_for(path)
         return sigmf.open_pair(meta) if meta else None

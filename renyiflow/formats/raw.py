@@ -38,6 +38,7 @@ class RawRecording(Recording):
     carry: Callable[[Any], Any] = np.asarray  # takes the bytes to where they are decoded
 
     def __post_init__(self) -> None:
+        self.is_iq = self.datatype.is_complex
         self.full_scale = None if self.datatype.part.kind == "f" else 1.0
 
     @property

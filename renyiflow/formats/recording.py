@@ -31,6 +31,7 @@ class Recording(abc.ABC):
     format: str  # what was understood, in words. Checkpoints compare it
     channels: int
     length: int | None  # of what is stored; unknown for a pipe
+    is_iq: bool = False
     rate: float | None = None
     full_scale: float | None = None  # 1.0 where integers were scaled to ±1
     tags: list[tuple[int, str, Any]] = dataclasses.field(default_factory=list)  # in order of index

@@ -5,8 +5,8 @@ import json
 import logging
 import math
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath, PurePosixPath
+from typing import Any, TypeVar
 
 from renyiflow.errors import FormatError, RenyiflowError, require_count, require_positive
 from renyiflow.formats import storage
@@ -32,14 +32,28 @@ _REASONS = {
 }
 
 Fields = dict[str, Any]
+_Name = TypeVar("_Name", bound=PurePath)
 
 
 def pair(path: Path) -> tuple[Path, Path]:
     """The metadata and data files of a recording that is given by either, or by their stem."""
-    if path.suffix.lower() not in SUFFIXES:
-        return path.with_name(path.name + META), path.with_name(path.name + DATA)
-    cased = str.upper if path.suffix.isupper() and path.exists() else str.lower
-    return path.with_suffix(cased(META)), path.with_suffix(cased(DATA))
+    stem = path.stem if path.suffix.lower() in SUFFIXES else path.name
+
+    def find(suffix: str) -> Path:
+        usual = path.with_name(stem + suffix)
+        if path.suffix.lower() == suffix and path.exists():
+            return path
+        return usual if usual.exists() else _in_any_case(usual, path.parent.glob("*"))
+
+    return find(META), find(DATA)
+
+
+def _in_any_case(wanted: _Name, names: Iterable[_Name]) -> _Name:
+    """The name that differs at most in the case of its suffix, or else the one wanted."""
+    return next(
+        (each for each in names if each.with_name(each.stem + each.suffix.lower()) == wanted),
+        wanted,
+    )
 
 
 def is_archive(path: Path) -> bool:
@@ -48,11 +62,28 @@ def is_archive(path: Path) -> bool:
 
 def metadata_for(dataset: Path) -> Path | None:
     """The metadata of the same stem, if it names this file as its `core:dataset`."""
-    meta = dataset.with_suffix(META)
-    try:
-        return meta if _load(Blob.of(meta))["global"]["core:dataset"] == dataset.name else None
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+    metas = map(dataset.with_suffix, (META, META.upper()))
+    return next((meta for meta in metas if dataset_of(meta) == dataset), None)
+
+
+def dataset_of(meta: Path) -> Path | None:
+    """The file that readable metadata names as its `core:dataset`."""
+    if not meta.is_file():
         return None
+    try:
+        return meta.with_name(_load(Blob.of(meta))["global"]["core:dataset"])
+    except (OSError, FormatError, ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def stems_in(archive: Path) -> list[str]:
+    """The names of the recordings in an archive."""
+    return sorted({name.stem for name in _metas(storage.members(archive))})
+
+
+def _metas(names: Iterable[PurePosixPath]) -> list[PurePosixPath]:
+    # macOS puts a ._ file beside each real one.
+    return [each for each in names if each.suffix.lower() == META and each.name[:2] != "._"]
 
 
 def open_pair(path: Path) -> StoredRecording:
@@ -74,8 +105,7 @@ def open_pair(path: Path) -> StoredRecording:
 def open_archive(path: Path, stem: str | None = None) -> StoredRecording:
     """`stem` chooses among several recordings."""
     members = storage.members(path)
-    # macOS puts a ._ file beside each real one.
-    metas = [name for name in members if name.suffix == META and not name.name.startswith("._")]
+    metas = _metas(members)
     if not metas:
         raise FormatError(f"{path} holds no {META} file")
     chosen = [name for name in metas if stem in (None, name.stem)]
@@ -85,7 +115,7 @@ def open_archive(path: Path, stem: str | None = None) -> StoredRecording:
     (meta,) = chosen
 
     def find(dataset: str | None) -> Blob:
-        name = meta.with_name(dataset) if dataset else meta.with_suffix(DATA)
+        name = meta.with_name(dataset) if dataset else _in_any_case(meta.with_suffix(DATA), members)
         if name not in members:
             raise FormatError(f"its samples are missing: there is no file {name}")
         return members[name]

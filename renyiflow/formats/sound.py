@@ -27,7 +27,6 @@ class _Onward(soundfile.SoundFile):  # type: ignore[misc]
 @dataclasses.dataclass(kw_only=True)
 class SoundRecording(Recording):
     path: Path
-    is_iq: bool
     dtype: str
     can_seek: bool
 

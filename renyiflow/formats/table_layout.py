@@ -1,5 +1,6 @@
 """What the first lines of an oscilloscope's or logger's table say about the rest."""
 
+import bisect
 import contextlib
 import csv
 import dataclasses
@@ -9,70 +10,23 @@ from collections import Counter
 from collections.abc import Sequence
 
 from renyiflow.errors import FormatError
-
-MISSING = (
-    "",
-    "nan",
-    "NaN",
-    "NAN",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "null",
-    "NULL",
-    "None",
-    "-",
-    "∞",
-    "-∞",
+from renyiflow.formats import table_columns, table_marks
+from renyiflow.formats.table_cells import (
+    COMMENT,
+    MISSING,
+    SPREADSHEET_ERROR,
+    Row,
+    kind_of,
+    split,
+    squeezed,
 )
+from renyiflow.formats.table_columns import Column
+
 _SEPARATORS = "\t;|, "  # by preference
-_KINDS = {
-    "number": re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)", re.I),
-    "date": re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"),
-    "clock": re.compile(r"\d\d:\d\d:\d\d([.,]\d+)?"),
-}
-_SECONDS = {
-    word: seconds
-    for words, seconds in {
-        "s sec secs second seconds": 1.0,
-        "ms msec millis millisecond milliseconds": 1e-3,
-        "us µs μs usec micros microsecond microseconds": 1e-6,
-        "ns nsec nanosecond nanoseconds": 1e-9,
-        "ps": 1e-12,
-        "min minute minutes": 60.0,
-        "h hr hour hours": 3600.0,
-        "day days": 86400.0,
-    }.items()
-    for word in words.split()
-}
-_TIME_WORDS = {"t", "time", "times", "timestamp", "elapsed", "zeit", "temps", "tiempo"}
-_PLAIN_WORDS = _TIME_WORDS | {"in", "unix", "epoch", "relative", "stamp", "x"}
-_COUNTER_WORDS = {"sample", "samples", "index", "idx", "n", "no", "nr", "sequence", "row", "id"}
 _UNITS = re.compile(r"[(\[].*[)\]]|[mµμunk]?[sVA]|-|(?i:seconds?|volts?|amperes?|sequence)|")
 _INTERVAL = re.compile(
     r"(?:sampl\w+ (?:interval|period)|tinc)\W+?(\d[\d.]*(?:e[-+]?\d+)?)\s*s?\s*(?:\||$)"
 )
-_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
-_SPREADSHEET_DAYS = 30_000, 60_000  # 1982 to 2064
-_FEWEST_TO_JUDGE = 16  # rows, below which a signal may rise all the way by chance
-
-Row = list[str]
-
-
-@dataclasses.dataclass
-class Column:
-    number: int  # from 0
-    kind: str  # one of _KINDS, or "text"
-    label: str  # its name and unit
-
-    def __str__(self) -> str:
-        return repr(self.label[:40]) if self.label else f"column {self.number + 1}"
-
-    @property
-    def words(self) -> list[str]:
-        spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", self.label)
-        return re.findall(r"(?:[^\W_]|\ufffd)+", spaced.lower())
 
 
 @dataclasses.dataclass
@@ -82,46 +36,27 @@ class Layout:
     titles: int  # lines before the samples
     width: int  # cells in a row
     channels: list[Column]
-    ignored: list[Column]  # of text
-    time: Column | None
-    unit: float | None  # of the time column, in seconds
+    empty: list[Column]  # so far
+    time: list[Column]  # none, one, or a date and a time of day
     interval: float | None  # as the title rows state it, in seconds
+    remarks: list[str]  # for the user
 
-    @property
-    def is_named_iq(self) -> bool:
-        endings = [(each.words or [""])[-1] for each in self.channels]
-        pairs = itertools.zip_longest(endings[0::2], endings[1::2])
-        return set(pairs) <= {("i", "q"), ("re", "im"), ("real", "imag")}
-
-
-def kind_of(cell: str) -> str | None:
-    if cell in MISSING:
-        return None
-    return next((kind for kind, form in _KINDS.items() if form.fullmatch(cell)), "text")
-
-
-def is_comment(line: str) -> bool:
-    return line.startswith("#") and not _SPREADSHEET_ERROR.match(line)
-
-
-def squeezed(text: str, separator: str) -> str:
-    """Without the extra spaces that line columns up, where spaces separate them."""
-    return re.sub(r"(?m)^ +| +$|(?<= ) +", "", text) if separator == " " else text
-
-
-def split(line: str, separator: str) -> Row:
-    line = squeezed(line, separator)
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
-    except csv.Error as error:
-        raise FormatError(f"it is not a table: {error}") from None
+    def admit(self, column: Column, cell: str) -> None:
+        """Give a column that was empty its role, now that it has a cell."""
+        self.empty.remove(column)
+        if kind_of(cell) == "number":
+            column.kind = "number"
+            bisect.insort(self.channels, column, key=lambda each: each.number)
+        else:
+            column.kind = kind_of(cell) or "text"
+            self.remarks.append(table_columns.left_out(column))
 
 
 def sniff(lines: Sequence[str]) -> Layout:
     if any("\0" in line for line in lines):
         raise FormatError("it is not UTF-8 text: if it is UTF-16, save it again as UTF-8")
     separator = _separator(lines)
-    rows = [[] if is_comment(line) else split(line, separator) for line in lines]
+    rows = [[] if COMMENT.match(line) else split(line, separator) for line in lines]
     numeric = [row for row in rows if "number" in map(kind_of, row)]
     if not numeric:
         raise FormatError(
@@ -133,41 +68,76 @@ def sniff(lines: Sequence[str]) -> Layout:
     width = Counter(map(len, body)).most_common(1)[0][0]
     kinds = _kinds([row for row in body if len(row) == width])
     titles = next((at for at, row in enumerate(rows) if _is_samples(row, kinds)), 0)
-    while titles and len(rows[titles - 1]) == width and _is_damaged(rows[titles - 1], kinds):
-        titles -= 1  # so that it is reported, and not passed over as a title
+    # Missing samples keep their places, and damaged ones are reported: neither is a title.
+    while titles and len(above := rows[titles - 1]) == width:
+        if lines[titles - 1] != '""' and not (any(above) and _is_damaged(above, kinds)):
+            break
+        titles -= 1
+    remarks = []
+    if not any(rows[:titles]) and _numbers_the_columns(rows[titles]):
+        is_header = _is_unlike(rows[titles], rows[titles + 1 :])
+        if rows[titles][0]:
+            taken = "the names that pandas gives columns" if is_header else "a sample"
+            remarks.append(
+                f"the first row, {lines[titles][:60]!r}, is taken as {taken}: "
+                "name the columns if that is wrong"
+            )
+        titles += is_header
     heading = [split(line.lstrip("# "), separator) for line in lines[:titles]]
     heading = [row for row in heading if any(row)]
     labels = _labels(heading, kinds, width)
-    columns = [Column(number, kind, labels[number]) for number, kind in kinds.items()]
-
     samples = [row for row in rows[titles:] if len(row) == width and _is_samples(row, kinds)]
-    cells = {
-        each.number: [row[each.number] for row in samples if row[each.number] not in MISSING]
-        for each in columns
-        if each.kind == "number"
-    }
-    if separator == "," and not any(labels):
-        _refuse_split_decimals(cells, lines[titles])
-    has_decimal_commas = _has_decimal_commas(cells, separator)
-    values = {at: [float(cell.replace(",", ".")) for cell in each] for at, each in cells.items()}
-    time, channels = _roles(columns, values)
-    if not channels:
-        raise FormatError("it has no column of plain numbers, other than times")
+    columns = _columns(samples, kinds, labels)
+    if separator == ",":
+        names = next((line for line in reversed(lines[:titles]) if line.strip()), "")
+        table_marks.refuse_split_decimals(columns, names, lines[titles])
+    has_decimal_commas = table_marks.has_decimal_commas(columns, separator)
+    roles = table_columns.roles(columns)
     return Layout(
         separator,
         has_decimal_commas,
         titles,
         width,
-        channels,
-        [each for each in columns if each.kind == "text"],
-        time,
-        _unit(time, values.get(time.number, [])) if time else None,
+        roles.channels,
+        [each for each in columns if each.kind == "empty"],
+        roles.time,
         _stated_interval(heading),
+        remarks + roles.remarks,
+    )
+
+
+def _columns(samples: list[Row], kinds: dict[int, str], labels: list[str]) -> list[Column]:
+    """`kinds` are those of the later rows, which a column may have ended before."""
+    early = _kinds(samples)
+    has_titles_beside = not labels[0] and early.get(0) == "text"
+    columns = []
+    for at in range(min(kinds) if has_titles_beside else 0, len(labels)):
+        cells = [row[at] for row in samples if row[at] not in MISSING]
+        kind = kinds.get(at, early.get(at, "text")) if cells else "empty"
+        columns.append(Column(at, kind, labels[at], [c for c in cells if kind_of(c) == kind]))
+    return columns
+
+
+def _numbers_the_columns(row: Row) -> bool:
+    """As pandas does: 0,1 or, with an index, ,0,1."""
+    names = row[1:] if row and not row[0] else row
+    return bool(names) and names == [str(number) for number in range(len(names))]
+
+
+def _is_unlike(first: Row, others: list[Row]) -> bool:
+    """Whether the other rows all fill the cell that it leaves empty, or have fractions."""
+    others = [row for row in others if len(row) == len(first)]
+    if not first[0]:
+        return bool(others) and all(row[0] for row in others)
+    return any(
+        not any(cell.lstrip("-").isdigit() for cell in column)
+        for column in zip(*others, strict=True)
     )
 
 
 def _separator(lines: Sequence[str]) -> str:
     """Judged on the last rows of numbers, since titles mislead a sniffer."""
+    lines = [line for line in lines if not COMMENT.match(line)]
     numeric = [line for line in lines if re.search(r"(^|[\t;|,])[ \"]*[-+]?[.,]?\d", line)]
     sample = [re.sub('"[^"]*"', "0", line)[:500] for line in numeric[len(numeric) // 2 :][-40:]]
     # One at a time, or decimal commas could outvote the semicolons between them.
@@ -189,16 +159,16 @@ def _is_samples(row: Row, kinds: dict[int, str]) -> bool:
     ]
     is_wide_enough = len(pairs) == sum(kind != "text" for kind in kinds.values())
     found = [seen == kind for seen, kind in pairs if seen]
-    is_blank = not found and not any(cell.strip("-") and cell in MISSING for cell in row)
+    is_blank = not found and (
+        "text" in map(kind_of, row) or not any(cell.strip("-") for cell in row)
+    )
     return is_wide_enough and all(found) and not is_blank
 
 
 def _is_damaged(row: Row, kinds: dict[int, str]) -> bool:
     """Whether it has good cells, and others that are more like spoilt numbers than names."""
     odd = [row[at] for at, kind in kinds.items() if kind_of(row[at]) != kind]
-    is_spoilt = (
-        re.search(r"\d\W\d|^\W*\d", cell) or _SPREADSHEET_ERROR.match(cell) for cell in odd
-    )
+    is_spoilt = (re.search(r"\d\W\d|^\W*\d", cell) or SPREADSHEET_ERROR.match(cell) for cell in odd)
     return len(odd) < len(kinds) and all(is_spoilt)
 
 
@@ -209,82 +179,6 @@ def _labels(heading: list[Row], kinds: dict[int, str], width: int) -> list[str]:
     labels = [" ".join(row[at] for row in rows if at < len(row)).strip() for at in range(width)]
     # A title that a spreadsheet has padded with empty cells names nothing.
     return labels if labels[max(kinds)] else [""] * width
-
-
-def _refuse_split_decimals(cells: dict[int, list[str]], line: str) -> None:
-    """With no names to count, 1,5 may be one number or two."""
-    for number, wholes in cells.items():
-        fractions = cells.get(number + 1, [])
-        if (
-            fractions
-            and all(re.fullmatch(r"[-+]?\d+", cell) for cell in wholes)
-            and all(re.fullmatch(r"\d+([eE][-+]?\d+)?", cell) for cell in fractions)
-            and not _counts([float(cell) for cell in wholes])
-        ):
-            raise FormatError(
-                f"the commas in {line.strip()[:60]!r} may be decimal commas or separators: save it "
-                "with decimal points or semicolons, or name every column in a row above"
-            )
-
-
-def _has_decimal_commas(cells: dict[int, list[str]], separator: str) -> bool:
-    with_commas = [cell for column in cells.values() for cell in column if "," in cell]
-    for column in cells.values():
-        marked = [next((cell for cell in column if mark in cell), None) for mark in ",."]
-        if all(marked):
-            raise FormatError(f"a column mixes decimal commas and points: {marked[0]}, {marked[1]}")
-    could_group = all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in with_commas)
-    if with_commas and could_group and separator != ";":
-        raise FormatError(
-            f"{with_commas[0]} may have a decimal comma or a thousands separator: "
-            "save it with decimal points, or with semicolons between the columns"
-        )
-    return bool(with_commas)
-
-
-def _counts(values: list[float]) -> bool:
-    return len(values) > 1 and all(b - a == 1 for a, b in itertools.pairwise(values))
-
-
-def _roles(
-    columns: list[Column], values: dict[int, list[float]]
-) -> tuple[Column | None, list[Column]]:
-    """The time column, and the channels. Counters and other axes are neither."""
-    times = [each for each in columns if each.kind in ("date", "clock")][::-1]
-    channels: list[Column] = []
-    numeric = [each for each in columns if each.kind == "number"]
-    for column in numeric:
-        series, words = values[column.number], set(column.words)
-        steps = [b - a for a, b in itertools.pairwise(series)]
-        is_leading = not channels and column is not numeric[-1]
-        rises = min(steps, default=0) >= 0 and any(steps)
-        is_axis = is_leading and len(series) >= _FEWEST_TO_JUDGE and min(steps) > 0
-        # T is as often a temperature, and m/s a speed.
-        is_time = words & (_TIME_WORDS - {"t"}) and (is_leading or rises)
-        if is_time or (rises and words & {"t", *_SECONDS}):
-            times.append(column)
-        elif is_leading and (_counts(series) or (rises and words & _COUNTER_WORDS)):
-            continue
-        elif is_axis and column is numeric[0] and not times:
-            times.append(column)
-        else:
-            channels.append(column)
-    return next(iter(times), None), channels
-
-
-def _unit(time: Column, values: list[float]) -> float | None:
-    """Seconds, if nothing says otherwise and nothing casts doubt on it."""
-    if time.kind != "number":
-        return 1.0
-    if stated := [_SECONDS[word] for word in time.words if word in _SECONDS]:
-        return stated[-1]
-    # Whole numbers that go up in tens, or the time since 1970 in the trillions, are smaller units.
-    are_ticks = all(value.is_integer() for value in values) and not _counts(values)
-    could_be_days = _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1]
-    is_doubtful = (
-        are_ticks or values[0] > 1e11 or could_be_days or not set(time.words) <= _PLAIN_WORDS
-    )
-    return None if is_doubtful else 1.0
 
 
 def _stated_interval(heading: list[Row]) -> float | None:

@@ -29,6 +29,8 @@ from renyiflow.formats.quantities import parse_hertz
         ("run_10k.cu8", "cu8", None, None),
         ("antenna_20m.cu8", "cu8", None, None),
         ("qpsk_4sps.cf32", "cf32", None, None),
+        ("take_1_2.4Msps.cf32", "cf32", 2.4e6, None),
+        ("rec_2026_915MHz_2.4Msps.cf32", "cf32", 2.4e6, 915e6),
         ("take_2_4Msps.cf32", "cf32", None, None),
         ("20260101_120000_5_6.raw", None, None, None),
         ("433.92M_250k/a.dat", None, None, None),
@@ -41,8 +43,14 @@ def test_names(name, format, rate, frequency):
 
 
 def test_which_files_of_a_folder_are_recordings():
-    always = ["a.CU8", "a.sigmf-meta", "a.sigmf.gz", "gqrx_20260101_120000_1_2_fc.raw"]
-    vague, never = ["a.bin", "a.raw", "a.iq", "a.dat"], ["a.sigmf-data", "._a.wav", "a.md", "a.gz"]
+    always = [
+        "a.CU8",
+        "orphan.sigmf-data",
+        "a.sigmf-meta",
+        "a.sigmf.gz",
+        "gqrx_20260101_120000_1_2_fc.raw",
+    ]
+    vague, never = ["a.bin", "a.raw", "a.iq", "a.dat"], ["a.txt", "._a.wav", "a.md", "a.gz"]
     assert list(filter(is_recording, always + vague + never)) == always
     assert [name for name in always + vague + never if is_recording(name, "cu8")] == always + vague
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from renyiflow.blocks import ArraySource, CsvSink
 from renyiflow.errors import FormatError
-from renyiflow.formats import table
+from renyiflow.formats import table_rows
 from renyiflow.formats.opening import open_recording
 from tests.formats.forms import SIGNAL, read
 
@@ -51,6 +51,11 @@ LAYOUTS = {
     "date and clock": "date,clock,volts\n" + rows("2026-01-01,12:00:00.{n:03},{v}"),
     "Unix": "timestamp,volts\n" + rows("1767268800.{n:03},{v}"),
     "notes": "time,volts,state\n" + rows("{t},{v},ok"),
+    "footer": CLEAN + "\nEnd of data\nSaved by, me",
+    "markers": CLEAN.replace("\n0.05,", '\n# marker, 3\n# 5" probe\n0.05,'),
+    "half a line": CLEAN + "0.12",
+    "half a number": "t,v\n" + rows("{t},{v:.3f}") + "0.12,0.4",
+    "filtered index": ",time,v\n" + rows("{n}0,{t},{v}"),
     "Rigol": "X,CH1,Start,Increment,\nSequence,Volt,-6.0e-02,1.0e-03\n" + rows("{n},{v:e},"),
     "Rigol, newer": "CH1(V),t0 =-6e-02s, tInc = 1e-03s\n" + rows("{v:e},,"),
     "Keysight": "x-axis,1\nsecond,Volt\n" + rows("{t:+E},{v:+E}"),
@@ -65,7 +70,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("block", [1000, 1 << 20])
 def test_layouts(layout, block, monkeypatch):
-    monkeypatch.setattr(table, "_BLOCK", block)
+    monkeypatch.setattr(table_rows, "_BLOCK", block)
     recording = opened(LAYOUTS[layout])
     assert (recording.rate, recording.length) == (1000, 120)
     for start, count in (0, 7), (61, 1000):
@@ -126,14 +131,100 @@ def test_doubtful_times_give_no_rate(text, cause, caplog):
         ("a;b\n1,5;5\n2.5;6\n", "mixes decimal commas and points"),
         (CLEAN + "0.12,oops\n", "line 122, '0.12,oops', has 'oops' in 'volts'"),
         (CLEAN.replace("\n0.0,", "\n#VALUE!,"), "line 2, .* has '#VALUE!' in 'time'"),
-        (CLEAN + "0.12", "line 122, '0.12', has 1 cell"),
+        (CLEAN + "0.12\n", "line 122, '0.12', has 1 cell"),
+        (LAYOUTS["notes"].replace("ok\n0.05,", '"5 inch\n0.05,'), "line 51, .* quote that is not"),
+        (LAYOUTS["notes"] + '0.12,1,"5 inch\n', "line 122, .* quote that is not"),
+        ("t;V\n0,000;1.037\n0,001;961\n", "thousands separator"),
+        ("V\n1.037\n961\n1.192\n", "thousands separator"),
+        ("a;b\n" + "1,5;2\n" * 1500 + "1,5;1.037\n", "line 1,502"),
+        ("Messung 1, Kanal A\n" + rows("{v}", comma=True), "decimal commas"),
+        ("Raum 1,links\n21,05\n21,15\n20,95\n", "decimal commas"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         ("time,volts\n", "no column of plain numbers"),
         (rows("{v} V").replace(" ", ""), "without units"),
         ("1," * 600_000, "65,536 characters"),
     ],
-    ids=range(12),
+    ids=range(19),
 )
 def test_what_cannot_be_read_surely_is_refused(text, message):
     with pytest.raises(FormatError, match=message):
         opened(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timestamp,response_time,load\n" + rows("2026-03-01T12:00:00.{n:03},{v},{v}"),
+        "Response time (ms),load\n" + rows("{v},{v}"),
+        "Time (s),T (degC),V\n" + rows("{t},20.{n:03},{v}"),
+        "Time (s),Speed (m/s),V\n" + rows("{t},{n}.5,{v}"),
+        "T,Time (s),V\n" + rows("20.{n:03},{t},{v}"),
+        "Temp,V\n" + rows("20.{n:03},{v}"),
+    ],
+    ids=range(6),
+)
+def test_channels_that_resemble_times_are_kept(text):
+    assert opened(text).channels == 2
+
+
+@pytest.mark.parametrize("span", [slice(1200, None), slice(300), slice(2900, 2910)], ids=str)
+def test_a_column_may_begin_late_or_end_early(span, monkeypatch):
+    monkeypatch.setattr(table_rows, "_BLOCK", 20_000)
+    expected = np.full((2, 3000), np.nan)
+    expected[0, span], expected[1] = 2.5, 1.5
+    lines = (f"{n / 1000},{a},{b}\n" for n, (a, b) in enumerate(expected.T))
+    opened("t,A,B\n" + "".join(lines).replace("nan", ""))
+    assert_array_equal(read("a.csv").samples, expected)
+
+
+@pytest.mark.parametrize("names", ["epoch,v\n", "ts,v\n", ""])
+@pytest.mark.parametrize("rate", [None, 10])
+def test_rounded_times_are_not_a_channel(names, rate, caplog):
+    times = [1767225600 + n // 10 if names else f"{1 + n / 1000:.2E}" for n in range(120)]
+    opened(names + "".join(f"{t},{v}\n" for t, v in zip(times, VOLTS, strict=True)), rate=rate)
+    assert "times" in caplog.text
+    assert_array_equal(read("a.csv").samples, [VOLTS])
+
+
+@pytest.mark.parametrize(("later", "rate"), [(1e-3, 1000), (1.5e-3, None)])
+def test_the_rate_must_hold_to_the_end(later, rate, monkeypatch, caplog):
+    monkeypatch.setattr(table_rows, "_BLOCK", 20_000)
+    times = np.repeat([1e-3, later], 10_000).cumsum()
+    assert opened("Time,V\n" + "".join(f"{t:.4f},0.5\n" for t in times)).rate == rate
+    assert ("uneven" in caplog.text) == (rate is None)
+
+
+@pytest.mark.parametrize(
+    ("names", "form"),
+    [("0", "{v}"), (",0", "{n},{v}"), ("0,1", "{v},{v}"), (",0,1", "{n},{v},{v}")],
+)
+def test_pandas_numbers_its_columns(names, form):
+    opened(f"{names}\n{rows(form)}")
+    assert_array_equal(read("a.csv").samples, [VOLTS] * form.count("v"))
+
+
+@pytest.mark.parametrize("layout", ["footer", "half a line", "half a number"])
+def test_an_ending_is_left_out_with_a_warning(layout, caplog):
+    opened(LAYOUTS[layout])
+    assert "left out" in caplog.text
+
+
+def test_dates_carry_times_past_midnight():
+    text = "Date,Time,V\n2026-03-01,23:59:59,1.5\n2026-03-02,00:00:00,2\n2026-03-02,00:00:01,0\n"
+    assert (opened(text).rate, opened(text).values_of("time")) == (1, [1772409599])
+
+
+def test_a_lone_empty_cell_keeps_its_place():
+    opened('V\n""\n1.5\n""\n2.5\n""\n')
+    assert_array_equal(read("a.csv").samples, [[np.nan, 1.5, np.nan, 2.5, np.nan]])
+
+
+@pytest.mark.parametrize("names", ["I (V),Q (V)", "I_data,Q_data", "I,Q\nV,V"])
+def test_i_and_q_may_have_units(names):
+    opened(f"{names}\n" + rows("{v},{v}"))
+    assert_array_equal(read("a.csv").samples, [VOLTS * (1 + 1j)])
+
+
+def test_a_named_text_file_is_a_table():
+    Path("a.txt").write_text(CLEAN)
+    assert_array_equal(read("a.txt").samples, [VOLTS])
