@@ -84,7 +84,9 @@ def run_jobs(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
 def run_by_rows(work: Callable[[slice], None], channels: int, length: int) -> None:
     """Share out whole channels, enough at a time to be worth a thread."""
     together = max(1, TILE_SAMPLES // length)
-    run_jobs(work, [slice(row, row + together) for row in range(0, channels, together)])
+    if channels <= together:
+        return work(slice(0, channels))
+    return run_jobs(work, [slice(row, row + together) for row in range(0, channels, together)])
 
 
 def run_by_tile(

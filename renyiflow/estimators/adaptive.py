@@ -11,15 +11,16 @@ from renyiflow.estimators import descent
 from renyiflow.estimators.forgetting import MAX_HISTORY
 from renyiflow.estimators.samples import (
     Array,
+    as_parts,
     as_points,
+    as_rows,
     as_samples,
     axes_of,
     check_same_stream,
-    valid_mask,
 )
 from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.width import require_sigma
-from renyiflow.threads import TILE_SAMPLES, run_by_channel
+from renyiflow.threads import TILE_SAMPLES, run_by_rows
 
 MAX_TAPS, MAX_WINDOW = 4096, 1024
 
@@ -115,10 +116,10 @@ class MinimumEntropyFilter:
         inputs, wanted = as_samples(x), as_samples(desired)
         if inputs.shape != wanted.shape:
             raise ParameterError(f"x is shaped {inputs.shape}, and desired {wanted.shape}")
-        is_complex = any(each.dtype.kind == "c" for each in (inputs, wanted, self._first_weights))
+        is_complex = "c" in (inputs.dtype.kind, wanted.dtype.kind, self._first_weights.dtype.kind)
         prediction = np.empty(inputs.shape, complex if is_complex else float)
         if prediction.size:
-            self._advance(*np.atleast_2d(inputs, wanted, prediction))
+            self._advance(as_rows(inputs), as_rows(wanted), as_rows(prediction))
         with np.errstate(invalid="ignore"):
             return Filtered(prediction, wanted - prediction)
 
@@ -126,30 +127,23 @@ class MinimumEntropyFilter:
         self._state = self._state or self._fresh_state(len(out), axes_of(out.dtype))
         check_same_stream(out, self._state["weights"].shape)
 
-        def work(row: int) -> None:
-            for start in range(0, out.shape[1], TILE_SAMPLES):
-                tile = row, slice(start, start + TILE_SAMPLES)
-                self._advance_tile(row, inputs[tile], desired[tile], out[tile])
+        axes, span = self._state["weights"].shape[1], self._state["history"].shape[2]
+        state, numbers = tuple(self._state.values()), tuple(self._tuning)
 
-        run_by_channel(work, *out.shape)
+        def work(rows: slice) -> None:
+            longest = min(out.shape[1], TILE_SAMPLES)
+            scratch = (
+                np.zeros((2 * axes + 1, span + longest + LANES)),
+                np.empty(longest, bool),
+                np.empty((axes, self._tuning.window + LANES)),
+            )
+            for start in range(0, out.shape[1], longest):
+                tile = rows, slice(start, start + longest)
+                parts = as_parts(inputs[tile], axes), as_parts(desired[tile], axes)
+                predictions = out[tile][..., None].view(float)
+                descent.adapt((*parts, predictions), rows.start, state, scratch, numbers)
 
-    def _advance_tile(self, row: int, inputs: Array, desired: Array, out: Array) -> None:
-        state, axes = self._state, axes_of(out.dtype)
-        history = state["history"][row]
-        rows = np.zeros((len(history), history.shape[1] + len(out) + LANES))
-        rows[:, : history.shape[1]] = history
-        fresh = rows[:, history.shape[1] : -LANES]
-        has_input = _copy_valid(inputs, fresh[:axes])
-        fresh[-1] = has_desired = _copy_valid(desired, fresh[axes:-1])
-        descent.adapt(
-            descent.Signals(rows[:axes], rows[axes:-1], rows[-1], has_input),
-            descent.Memory(*(state[name][row] for name in descent.Memory._fields)),
-            np.empty((axes, self._tuning.window + LANES)),
-            out.view(float).reshape(-1, axes),
-            self._tuning,
-        )
-        history[:] = rows[:, len(out) : -LANES]
-        state["skipped"][row] += np.count_nonzero(~(has_input & has_desired))
+        run_by_rows(work, *out.shape)
 
     def _fresh_state(self, channels: int, axes: int) -> dict[str, Array]:
         taps, window = self._tuning.taps, self._tuning.window
@@ -161,7 +155,7 @@ class MinimumEntropyFilter:
         weights = np.zeros((channels, axes, -(-taps // LANES) * LANES))
         first = as_points(self._first_weights[::-1])
         weights[:, : len(first), :taps] = first
-        return {
+        return {  # in the order in which the kernel takes them
             "history": np.zeros((channels, 2 * axes + 1, taps + window - 1)),
             "weights": weights,
             "lead": weights.copy(),
@@ -202,14 +196,6 @@ class MinimumEntropyFilter:
                 raise CheckpointError(f"the stored {name} is from a filter with other settings")
             array[...] = state[name]
         self._state = fresh
-
-
-def _copy_valid(samples: Array, points: Array) -> Array:
-    """Copy the valid samples into zeroed (axes, time) points, and return which they are."""
-    given = as_points(samples)
-    valid = valid_mask(given)
-    np.copyto(points[: len(given)], given, where=valid)
-    return valid
 
 
 def _as_numbers(parts: Array) -> Array:

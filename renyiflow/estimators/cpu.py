@@ -16,8 +16,8 @@ from renyiflow.estimators.stages import COUNT, Tile
 from renyiflow.rules import Settings
 from renyiflow.threads import TILE_SAMPLES, run_jobs
 
-LOAD, PREPARE, SUM, RECUR, REPORT = (1 << bit for bit in range(5))
-_EVERY_STAGE = 2 * REPORT - 1
+LOAD, PREPARE, SUM, PEAKS, RECUR, REPORT = (1 << bit for bit in range(6))
+_EVERY_STAGE = LOAD | PREPARE | SUM | RECUR | REPORT  # SUM finds the peaks too
 _FAINT = 1e-20  # a sum below this may lie in tails that float32 cannot hold
 _SHORTEST_TILE = 1024  # its scratch fits the first cache
 _LONGEST_COPY = 4 * TILE_SAMPLES  # of samples that the kernel cannot read as they lie
@@ -79,6 +79,8 @@ def _kernel_for(scale: Scale) -> Callable[..., None]:
                         stages.track_literal(tile, start, trackers[row], settings)
                 if which & SUM:
                     stages.sum_windows(tile, gap, window, variance)
+                if which & PEAKS and not variance:
+                    stages.find_peaks(tile)
                 if which & RECUR:
                     tile.before[0] = before = potentials[row]
                     if is_guarded:

@@ -17,16 +17,16 @@ each axis; weights are stored oldest tap first, and padded to whole vectors.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from renyiflow.estimators import simd
 from renyiflow.estimators.bells import first_lanes, precise_bell
-from renyiflow.estimators.compiler import inlined, kernel
+from renyiflow.estimators.compiler import called, copy, inlined, kernel
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES, fma
-from renyiflow.rules import SMALLEST_VARIANCE
+from renyiflow.rules import SMALLEST_VARIANCE, is_valid
 
 # A channel's totals. Each median is followed by the run of samples that have all been on one side.
 POTENTIAL, LOUDEST, AGE, TAINTED, LESSONS = range(5)
@@ -310,8 +310,8 @@ def _learn(signals: Signals, at: int, memory: Memory, pulls: Array, tuning: Tuni
     return _descend(signals.inputs, at, size, keep, memory, pulls, tuning)
 
 
-@kernel
-def adapt(signals: Signals, memory: Memory, pulls: Array, out: Array, tuning: Tuning) -> None:
+@called
+def _adapt(signals: Signals, memory: Memory, pulls: Array, out: Array, tuning: Tuning) -> None:
     """Predict each new desired sample into `out`, shaped (time, axes), and then learn from it."""
     totals, of_input, of_error = memory.totals, memory.centres[0], memory.centres[1]
     for index in range(len(out)):
@@ -334,3 +334,39 @@ def adapt(signals: Signals, memory: Memory, pulls: Array, out: Array, tuning: Tu
             shift = _learn(signals, at, memory, pulls, tuning) * _at(of_input, MEAN)
             for axis in range(len(of_error)):
                 of_error[axis, MEAN] -= shift.imag if axis else shift.real
+
+
+@inlined
+def _place(sample: Array, points: Array, at: int) -> bool:
+    """Store a sample, or zero if it is invalid. Returns whether it is valid."""
+    is_used = is_valid(sample[0], sample[-1])
+    for axis in range(len(points)):
+        points[axis, at] = sample[axis] if is_used else 0.0
+    return is_used
+
+
+@kernel
+def adapt(
+    samples: tuple[Array, Array, Array],
+    first_row: int,
+    state: tuple[Array, ...],
+    scratch: tuple[Array, Array, Array],
+    numbers: tuple[Any, ...],
+) -> None:
+    """Run several channels' filters. Inputs, desired and output are (channels, time, axes)."""
+    (inputs, desired, out), (rows, has_input, pulls) = samples, scratch
+    histories, weights, leads, gradients, totals, centres, skipped = state
+    (_, length, axes), span = out.shape, histories.shape[2]
+    signals = Signals(rows[:axes], rows[axes:-1], rows[-1], has_input)
+    for at, row in enumerate(range(first_row, first_row + len(out))):
+        for line in range(len(rows)):
+            copy(histories[row, line], rows[line])
+        for index in range(length):
+            has_input[index] = _place(inputs[at, index], signals.inputs, span + index)
+            has_desired = _place(desired[at, index], signals.desired, span + index)
+            signals.usable[span + index] = has_desired
+            skipped[row] += not (has_input[index] and has_desired)
+        memory = Memory(weights[row], leads[row], gradients[row], totals[row], centres[row])
+        _adapt(signals, memory, pulls, out[at], Tuning(*numbers))
+        for line in range(len(rows)):
+            copy(rows[line, length : length + span], histories[row, line])

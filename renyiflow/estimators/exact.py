@@ -15,9 +15,9 @@ from renyiflow.estimators import simd
 from renyiflow.estimators.compiler import inlined, kernel
 from renyiflow.estimators.gaussian import negative_log
 from renyiflow.estimators.grid import pages
-from renyiflow.estimators.grid.layout import Layout, for_fixed_kernel
+from renyiflow.estimators.grid.layout import for_fixed_kernel
 from renyiflow.estimators.grid.stencils import BATCH
-from renyiflow.estimators.grid.store import Grid
+from renyiflow.estimators.grid.store import Grid, Packed, unpack
 from renyiflow.estimators.joint_exact import LEAST_PAIRS, JointChannel
 from renyiflow.estimators.opening import Opening
 from renyiflow.estimators.samples import (
@@ -32,7 +32,7 @@ from renyiflow.estimators.samples import (
     shape_of,
 )
 from renyiflow.estimators.simd import LANES
-from renyiflow.estimators.width import require_sigma
+from renyiflow.estimators.width import choose_sigma, require_sigma
 from renyiflow.rules import peak
 from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
@@ -46,8 +46,7 @@ class ExactEntropy:
 
     It equals `entropy` of the same samples with the same sigma. The time a sample is constant,
     and memory follows the range of the data, not its length.
-    NaN and infinite samples are skipped. While there is no
-    estimate, the reading is exactly 0.0.
+    NaN and infinite samples are skipped. While there is no estimate, the reading is exactly 0.0.
 
     Vectors are the exception: all are kept, up to 131,072, and the time a sample grows with their
     number. Each dimension chooses its own width, again whenever the samples have doubled.
@@ -89,22 +88,20 @@ class ExactEntropy:
         entropies = np.empty(readings_shape(samples))
         if not samples.size:
             return entropies
-        rows, out = as_rows(samples), np.atleast_2d(entropies)
+        rows, out = as_rows(samples), as_rows(entropies)
         if not self._channels:
             self._channels = [self._fresh_channel(*shape_of(rows)[1:]) for _ in rows]
         check_same_stream(rows, self._shape, dimensions=self._shape[2])
-        self._require_room([out.shape[1]] * len(out))
-        steps = as_steps(np.nan if step is None else to_host(step), rows)
+        if rows.ndim == 3:
+            self._require_room([out.shape[1]] * len(out))
+        steps = None if step is None else as_steps(to_host(step), rows)
 
         def work(row: int) -> None:
             for start in range(0, out.shape[1], TILE_SAMPLES):
                 times = slice(start, start + TILE_SAMPLES)
-                self._channels[row].update(
-                    as_points(rows[row, ..., times]),
-                    steps[row, ..., times],
-                    self._self_terms,
-                    out[row, times],
-                )
+                points = as_points(rows[row, ..., times])
+                known = None if steps is None else steps[row, ..., times]
+                self._channels[row].update(points, known, self._self_terms, out[row, times])
 
         run_by_channel(work, *out.shape)
         return entropies
@@ -180,15 +177,16 @@ class _Channel:
         grid = Grid(for_fixed_kernel(axes, sigma or 1.0))
         return cls(axes, sigma, np.zeros(3), grid, None if sigma else Opening(axes))
 
-    def update(self, points: Array, steps: Array, self_terms: bool, out: Array) -> None:
+    def update(self, points: Array, steps: Array | None, self_terms: bool, out: Array) -> None:
         done = 0
         while self.opening and done < len(out):
-            count, sigma = self.opening.take(points[:, done:], steps[done:])
+            count, has_doubled = self.opening.take(points[:, done:])
             self._advance(
                 points[:, done : done + count].copy(), self_terms, out[done : done + count]
             )
             done += count
-            if sigma:
+            step = np.nan if steps is None else float(steps[done - 1])
+            if has_doubled and (sigma := choose_sigma(self.opening.points, step)):
                 self._start_over(self.opening, sigma)
                 out[done - 1] = self.reading(self_terms)
             if self.opening.is_over:
@@ -205,12 +203,10 @@ class _Channel:
     def _advance(self, points: Array, self_terms: bool, out: Array) -> None:
         done, height = 0, self._height
         while True:
-            tables, layout = self.grid.tables, self.grid.layout
-            done = _recur(tables, points, done, self.totals, height, self_terms, out, layout)
+            done = _recur(self.grid.packed, points, done, self.totals, height, self_terms, out)
             if done == len(out):
-                break
+                return
             self.grid.make_room()
-        _to_entropies(out)
 
     @property
     def _height(self) -> float:
@@ -250,7 +246,7 @@ def _potential(count: float, pairs: float, height: float, self_terms: bool) -> f
     return height * ((pairs + count) / count**2 if self_terms else pairs / (count * (count - 1)))
 
 
-@kernel
+@inlined
 def _to_entropies(potentials: Array) -> None:
     whole = len(potentials) - len(potentials) % LANES
     for first in range(0, whole, LANES):
@@ -261,16 +257,16 @@ def _to_entropies(potentials: Array) -> None:
 
 @kernel
 def _recur(
-    tables: pages.Tables,
+    grid: Packed,
     points: Array,
     start: int,
     totals: Array,
     height: float,
     self_terms: bool,
     out: Array,
-    layout: Layout,
 ) -> int:
-    """Eq. 5, giving V after each point. Returns how far it got before the grid was full."""
+    """Eq. 5. Returns how far it got before the grid was full. Until the end, `out` holds V."""
+    tables, layout = unpack(grid)
     batch, variance = tables.batches[0], 2 * layout.spread
     for first in range(start, len(out), BATCH):
         planned = pages.plan(tables, batch, points, first, len(out), layout)
@@ -286,4 +282,5 @@ def _recur(
             else:
                 totals[_SKIPPED] += 1
             potentials[index] = _potential(count, pairs, height, self_terms)
+    _to_entropies(out)
     return len(out)

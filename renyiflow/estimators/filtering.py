@@ -154,17 +154,19 @@ class Decimator:
 
 
 @kernel
-def _transpose(spectra: Array, first_bin: int, out: Array, row: int, column: int) -> None:
-    """(outputs, bins) to (channels, time), a cache line of each at a time."""
-    outputs, bins = spectra.shape
+def _transpose(spectra: Array, first_bin: int, out: Array, first_input: int, column: int) -> None:
+    """(inputs, outputs, bins) to (channels, time), a cache line of each at a time."""
+    _, outputs, bins = spectra.shape
     channels = bins if first_bin else (bins + 1) // 2
-    for start in range(0, outputs, _LEAST_OUTPUTS):
-        count = min(_LEAST_OUTPUTS, outputs - start)
-        for channel in range(channels):
-            at = channel + first_bin - (bins if channel + first_bin >= bins else 0)
-            target = out[row + channel, column + start :]
-            for index in range(count):
-                target[index] = spectra[start + index, at]
+    for number in range(len(spectra)):
+        row = (first_input + number) * channels
+        for start in range(0, outputs, _LEAST_OUTPUTS):
+            count = min(_LEAST_OUTPUTS, outputs - start)
+            for channel in range(channels):
+                at = channel + first_bin - (bins if channel + first_bin >= bins else 0)
+                target = out[row + channel, column + start :]
+                for index in range(count):
+                    target[index] = spectra[number, start + index, at]
 
 
 class FilterBank:
@@ -204,10 +206,7 @@ class FilterBank:
                 samples *= np.resize(turns, samples.shape[1])
 
         def transform(rows: slice, outputs: slice, sums: Array) -> None:
-            for row, branches in enumerate(sums, rows.start):
-                spectra = fft.fft(branches, overwrite_x=True)
-                _transpose(
-                    spectra, self.first_bin, out, row * self.channels, column + outputs.start
-                )
+            spectra = np.ascontiguousarray(fft.fft(sums, overwrite_x=True))
+            _transpose(spectra, self.first_bin, out, rows.start, column + outputs.start)
 
         self.polyphase.apply(run, out.dtype, transform, prepare)

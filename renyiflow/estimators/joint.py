@@ -5,27 +5,30 @@ see the potential as a fraction of the present peak, and the state holds log V.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from renyiflow import rules
 from renyiflow.estimators import simd
 from renyiflow.estimators.bells import first_lanes, quick_bell
-from renyiflow.estimators.compiler import inlined, kernel
+from renyiflow.estimators.compiler import called, copy, inlined, kernel
 from renyiflow.estimators.recipe import Recipe, Scale, State
-from renyiflow.estimators.samples import Array, as_points, valid_mask
+from renyiflow.estimators.samples import Array, as_parts
 from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.stages import load_tracker, save_tracker
 from renyiflow.rules import Settings
-from renyiflow.threads import TILE_SAMPLES, run_by_channel
+from renyiflow.threads import TILE_SAMPLES, run_by_rows
 
 _MOST_LOG = 690.0  # exp of this, or of its negative, is an ordinary float
+_NO_STEPS = np.empty((0, 0, 0, 1))
 
 
 class JointEngine:
     def __init__(self, recipe: Recipe, state: State) -> None:
-        self._recipe, self._state = recipe, state
-        self._settings = recipe.settings(*state.shape[1:])
+        self._state, (_, self._axes, dimensions) = state, state.shape
+        settings = tuple(map(float, recipe.settings(self._axes, dimensions)))
+        self._numbers = (recipe.scale.value, recipe.gap, recipe.window), settings
 
     @property
     def skipped(self) -> Array:
@@ -35,41 +38,20 @@ class JointEngine:
         return self._state
 
     def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
-        channels, _, length = samples.shape
-        entropies = np.empty((channels, length))
-        known = np.broadcast_to(np.nan, samples.shape) if steps is None else steps
+        (channels, _, length), (_, all_axes, span) = samples.shape, self._state.history.shape
+        entropies, longest = np.empty((channels, length)), min(length, TILE_SAMPLES)
+        state = tuple(vars(self._state).values())
 
-        def work(row: int) -> None:
-            for start in range(0, length, TILE_SAMPLES):
-                times = slice(start, start + TILE_SAMPLES)
-                entropies[row, times] = self._advance_tile(
-                    row, as_points(samples[row, :, times]), known[row, :, times]
-                )
+        def work(rows: slice) -> None:
+            scratch = np.zeros((all_axes, span + longest + LANES)), np.empty(all_axes)
+            for start in range(0, length, longest):
+                times = slice(start, start + longest)
+                known = _NO_STEPS if steps is None else as_parts(steps[rows, :, times], 1)
+                tile = as_parts(samples[rows, :, times], self._axes), known, entropies[rows, times]
+                _recur(tile, rows.start, state, scratch, self._numbers)
 
-        run_by_channel(work, channels, length)
+        run_by_rows(work, channels, length)
         return np.ascontiguousarray(entropies[:, keep])
-
-    def _advance_tile(self, row: int, fresh: Array, steps: Array) -> Array:
-        recipe, state, valid = self._recipe, self._state, valid_mask(fresh)
-        count, history = np.count_nonzero(valid), state.history[row]
-        points = np.hstack([history, fresh[:, valid], np.zeros((len(fresh), LANES))])
-        logs = np.full(count + 1, state.potentials[row])
-        _recur(
-            np.ascontiguousarray(points),
-            np.ascontiguousarray(steps[:, valid], np.float64),
-            state.trackers[row],
-            np.empty(len(fresh)),
-            logs,
-            state.seen[row],
-            (recipe.scale.value, recipe.gap, recipe.window),
-            self._settings,
-        )
-        history[:] = points[:, count:-LANES]
-        state.potentials[row] = logs[-1]
-        state.seen[row] += count
-        state.skipped[row] += len(valid) - count
-        # A skipped sample repeats the reading before it.
-        return np.asarray(0.0 - logs[valid.cumsum()])
 
 
 @inlined
@@ -103,35 +85,72 @@ def _track(
     return 0.0, settings.forgetting, variance
 
 
-@kernel
-def _recur(
+@inlined
+def _place(vector: Array, points: Array, at: int) -> bool:
+    """Store a (dimensions, axes) sample. Returns whether it is valid."""
+    is_valid, axes = True, vector.shape[1]
+    for dimension in range(len(vector)):
+        is_valid &= rules.is_valid(vector[dimension, 0], vector[dimension, -1])
+    for axis in range(len(points) * is_valid):
+        points[axis, at] = vector[axis // axes, axis % axes]
+    return is_valid
+
+
+@called
+def _track_all(
     points: Array,
+    at: int,
     steps: Array,
     trackers: Array,
     inverse_widths: Array,
-    logs: Array,
-    seen: int,
-    recipe: tuple[int, int, int],
+    scale: int,
     settings: Settings,
+) -> tuple[float, float]:
+    """Returns the sample's weight, and the logarithm of its kernel's peak."""
+    axes, youngest, weight, log_height = len(points) // len(trackers), np.inf, 0.0, 0.0
+    for dimension in range(len(trackers)):
+        first, step = dimension * axes, steps[dimension] if len(steps) else np.nan
+        x, y = points[first, at], points[first + 1, at] if axes == 2 else 0.0
+        age, own_weight, variance = _track(trackers[dimension], x, y, step, scale, settings)
+        if age < youngest:  # when any dimension starts again, so does the estimate
+            youngest, weight = age, own_weight
+        inverse_widths[first : first + axes] = 1 / math.sqrt(variance)
+        log_height += math.log(rules.peak(variance, axes))
+    return weight, log_height
+
+
+@kernel
+def _recur(
+    samples: tuple[Array, Array, Array],
+    first_row: int,
+    state: tuple[Array, ...],
+    scratch: tuple[Array, Array],
+    numbers: tuple[Any, ...],
 ) -> None:
-    """Eq. 7. `logs` begins with log V as it stands, and is given the value after each sample."""
-    scale, gap, window = recipe
-    axes = len(points) // len(trackers)
-    for index in range(len(logs) - 1):
-        at, youngest, weight, log_height = gap + window + index, np.inf, 0.0, 0.0
-        for dimension in range(len(trackers)):
-            first = dimension * axes
-            x, y = points[first, at], points[first + 1, at] if axes == 2 else 0.0
-            step = steps[dimension, index]
-            age, own_weight, variance = _track(trackers[dimension], x, y, step, scale, settings)
-            if age < youngest:  # when any dimension starts again, so does the estimate
-                youngest, weight = age, own_weight
-            inverse_widths[first : first + axes] = 1 / math.sqrt(variance)
-            log_height += math.log(rules.peak(variance, axes))
-        logs[index + 1], filled = logs[index], min(seen + index - gap, window)
-        if weight and filled > 0:
-            others = range(at - gap - filled, at - gap)
-            overlap = sum_vector(points, at, others, inverse_widths) / filled
-            before = math.exp(min(max(logs[index] - log_height, -_MOST_LOG), _MOST_LOG))
-            after = rules.apply(rules.update(overlap, 1.0, weight, settings), before)
-            logs[index + 1] = math.log(max(after, math.exp(-_MOST_LOG))) + log_height
+    """Eq. 7, on (channels, dimensions, time, axes). A skipped sample repeats the last reading."""
+    (parts, steps, out), (points, inverse_widths) = samples, scratch
+    history, trackers, logs, seen, skipped = state
+    (scale, gap, window), settings = numbers[0], Settings(*numbers[1])
+    for number, row in enumerate(range(first_row, first_row + len(parts))):
+        at = gap + window
+        for axis in range(len(points)):
+            copy(history[row, axis], points[axis])
+        for index in range(out.shape[1]):
+            if _place(parts[number, :, index], points, at):
+                weight, log_height = _track_all(
+                    points, at, steps[number, :, index, 0], trackers[row], inverse_widths,
+                    scale, settings,
+                )  # fmt: skip
+                filled = min(seen[row] - gap, window)
+                if weight and filled > 0:
+                    others = range(at - gap - filled, at - gap)
+                    overlap = sum_vector(points, at, others, inverse_widths) / filled
+                    before = math.exp(min(max(logs[row] - log_height, -_MOST_LOG), _MOST_LOG))
+                    after = rules.apply(rules.update(overlap, 1.0, weight, settings), before)
+                    logs[row] = math.log(max(after, math.exp(-_MOST_LOG))) + log_height
+                at, seen[row] = at + 1, seen[row] + 1
+            else:
+                skipped[row] += 1
+            out[number, index] = 0.0 - logs[row]
+        for axis in range(len(points)):
+            copy(points[axis, at - gap - window : at], history[row, axis])

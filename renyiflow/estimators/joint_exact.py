@@ -13,7 +13,7 @@ from renyiflow.estimators.compiler import kernel
 from renyiflow.estimators.joint import sum_vector
 from renyiflow.estimators.samples import Array, valid_mask
 from renyiflow.estimators.simd import LANES
-from renyiflow.estimators.width import choose_sigma
+from renyiflow.estimators.width import balanced_width, choose_sigma
 from renyiflow.rules import peak
 
 MAX_VECTORS = 1 << 17
@@ -46,8 +46,9 @@ class JointChannel:
                 f"{MAX_VECTORS:,}, not {self.count + count:,}: use ForgettingEntropy"
             )
 
-    def update(self, points: Array, steps: Array, self_terms: bool, out: Array) -> None:
+    def update(self, points: Array, steps: Array | None, self_terms: bool, out: Array) -> None:
         valid, before = valid_mask(points), self.count
+        steps = np.full((self.dimensions, len(valid)), np.nan) if steps is None else steps
         steps, stop = steps[:, valid], self._store(points[:, valid])
         readings = [np.array([self.reading(self_terms)])]
         while self.count < stop:
@@ -80,7 +81,7 @@ class JointChannel:
     def _choose_widths(self, steps: Array) -> None:
         count = self.count
         # A width that suits one dimension alone leaves too few neighbours among them all.
-        widening = _balance(len(self.points), count) / _balance(self.axes, count)
+        widening = balanced_width(len(self.points), count) / balanced_width(self.axes, count)
         for dimension, own in enumerate(np.split(self.points[:, :count], self.dimensions)):
             plain, floored = choose_sigma(own, 0.0), choose_sigma(own, float(steps[dimension]))
             self.sigma[dimension] = max(plain * widening, floored) if plain and floored else np.nan
@@ -115,11 +116,6 @@ class JointChannel:
         channel.sigma[:], channel.is_choosing = state["sigma"], state["is_choosing"]
         channel.pairs, channel.skipped = state["pairs"], state["skipped"]
         return channel
-
-
-def _balance(axes: int, count: int) -> float:
-    """The width, in deviations, at which the two biases in `choose_sigma` cancel."""
-    return float((2 ** (2 + axes / 2) / axes / count) ** (1 / (2 + axes)))
 
 
 @kernel

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from renyiflow.estimators import cpu, stages
+from renyiflow.estimators import cpu
 from renyiflow.estimators.compiler import inlined, kernel
 from renyiflow.estimators.grid import pages, stencils, store
 from renyiflow.estimators.grid.layout import (
@@ -88,13 +88,11 @@ class LongWindowEngine:
             for first in range(0, samples.shape[1], channel.stretch):
                 channel.make_room()
                 tile = cpu.scratch.take(channel.stretch, self._state.history)
-                tile = tile._replace(points=channel.points)
+                tile = Tile(channel.points, *tile[1:])
                 run = call.on(rows, slice(first, first + channel.stretch), tile, channel.end)
                 run(cpu.LOAD | cpu.PREPARE)
                 self._sum_windows(channel, tile)
-                if not self._recipe.fixed_variance:
-                    stages.find_peaks(tile)
-                run(cpu.RECUR | cpu.REPORT)
+                run(cpu.PEAKS | cpu.RECUR | cpu.REPORT)
                 channel.end += int(tile.counts[COUNT])
 
         run_by_channel(work, *samples.shape)
@@ -103,10 +101,11 @@ class LongWindowEngine:
     def _sum_windows(self, channel: _Channel, tile: Tile) -> None:
         gap, window = self._recipe.gap, self._recipe.window
         is_fixed = self._recipe.scale is Scale.FIXED
-        seen, count = int(tile.counts[SEEN]), int(tile.counts[COUNT])
+        seen, count = tile.counts.item(SEEN), tile.counts.item(COUNT)
 
         def is_stale(level: _Level, index: int) -> bool:
-            return bool(_window_of(seen + index, gap, window)[0] - level.held[0] > window // 2)
+            oldest, _ = _window_of(seen + int(index), gap, window)
+            return bool(oldest - level.held.item(0) > window // 2)
 
         for octave, indices in self._by_octave(tile):
             level = channel.levels.pop(octave, None)
@@ -114,18 +113,8 @@ class LongWindowEngine:
                 if level is None or is_stale(level, indices[0]):
                     oldest, _ = _window_of(seen + indices[0], gap, window)
                     level = _Level(store.Grid(self._layout(octave)), np.array([oldest, oldest]))
-                grid = level.grid
-                done = _slide(
-                    tile,
-                    channel.end,
-                    indices,
-                    gap,
-                    window,
-                    is_fixed,
-                    level.held,
-                    grid.tables,
-                    grid.layout,
-                )
+                grid, place = level.grid, (channel.end, gap, window, is_fixed)
+                done = _slide(tuple(tile), grid.packed, level.held, indices, place)
                 indices = indices[done:]
                 if len(indices) and not is_stale(level, indices[0]):
                     grid.make_room()
@@ -144,22 +133,33 @@ class LongWindowEngine:
 
     def _by_octave(self, tile: Tile) -> Iterator[tuple[int, Array]]:
         """The tile's samples, grouped by the grid that serves their kernel."""
-        variances, weights = (
-            tile.variances[: tile.counts[COUNT]],
-            tile.weights[: tile.counts[COUNT]],
-        )
+        count = tile.counts.item(COUNT)
         if self._recipe.scale is Scale.FIXED:
-            yield 0, np.arange(len(variances))
+            yield 0, np.arange(count)
             return
-        waiting = (
-            weights > 0 if self._recipe.scale is Scale.GUARDED else np.ones(len(weights), bool)
-        )
-        relative = variances * (OCTAVE_START * OCTAVE_CELL) ** -2
-        while waiting.any():
-            octave = (math.frexp(relative[waiting.argmax()])[1] - 1) // 2
-            served = waiting & (relative >= 4.0**octave) & (relative < 4.0 ** (octave + 1))
-            yield octave, np.flatnonzero(served)
-            waiting ^= served
+        indices = np.arange(count)
+        if self._recipe.scale is Scale.GUARDED:
+            (indices,) = tile.weights[:count].nonzero()
+        while len(indices):
+            served = np.empty_like(indices)
+            octave, taken = _take_octave(tile.variances, indices, served)
+            yield octave, served[:taken]
+            indices = indices[: len(indices) - taken]
+
+
+@kernel
+def _take_octave(variances: Array, waiting: Array, served: Array) -> tuple[int, int]:
+    """Move to `served` the samples that share the first one's octave. Returns it, and how many."""
+    unit, taken = (OCTAVE_START * OCTAVE_CELL) ** -2, 0
+    octave = (math.frexp(variances[waiting[0]] * unit)[1] - 1) // 2
+    low = math.ldexp(1.0, 2 * octave)
+    for at, index in enumerate(waiting):
+        if not at or low <= variances[index] * unit < 4 * low:
+            served[taken] = index
+            taken += 1
+        else:
+            waiting[at - taken] = index
+    return octave, taken
 
 
 @inlined
@@ -170,17 +170,18 @@ def _window_of(sample: int, gap: int, window: int) -> tuple[int, int]:
 
 @kernel
 def _slide(
-    tile: Tile,
-    start: int,
-    indices: Array,
-    gap: int,
-    window: int,
-    is_fixed: bool,
+    arrays: tuple[Array, ...],
+    grid: store.Packed,
     held: Array,
-    tables: pages.Tables,
-    layout: Layout,
+    indices: Array,
+    place: tuple[int, int, int, bool],
 ) -> int:
     """Move the grid to each sample's window and read its sum. Stops if it is full or stale."""
+    tile, (tables, layout), (start, gap, window, is_fixed) = (
+        Tile(*arrays),
+        store.unpack(grid),
+        place,
+    )
     points, seen, variances = tile.points, tile.counts[SEEN], tile.variances
     xs, ys, sums = points[0, start:], points[-1, start:], tile.values
     leaving, entering, reading = tables.batches[0], tables.batches[1], tables.batches[2]

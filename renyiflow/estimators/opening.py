@@ -5,13 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from renyiflow.estimators.samples import Array, valid_mask
-from renyiflow.estimators.width import choose_sigma
 
 _LENGTH = 4096
 
 
 class Opening:
-    """Proposes a new width each time the samples have doubled, wherever the stream is cut.
+    """Calls for a new width each time the samples have doubled, wherever the stream is cut.
 
     A silent start of any length is kept as one point and a count, and plays no part in the width.
     """
@@ -29,8 +28,8 @@ class Opening:
         weights[0] += self._silence
         return weights
 
-    def take(self, points: Array, steps: Array) -> tuple[int, float | None]:
-        """Keep points up to the next choice of width. Returns how many, and the width if any."""
+    def take(self, points: Array) -> tuple[int, bool]:
+        """Keep points up to the next choice of width. Returns how many, and whether it is due."""
         usable = np.flatnonzero(valid_mask(points))
         if not self.points.size:
             self.points, usable = points[:, usable[:1]], usable[1:]
@@ -42,9 +41,8 @@ class Opening:
         wanted = (1 << held.bit_length()) - held
         self.points = np.ascontiguousarray(np.hstack([self.points, points[:, usable[:wanted]]]))
         if len(usable) < wanted:
-            return points.shape[1], None
-        last = int(usable[wanted - 1])
-        return last + 1, choose_sigma(self.points, float(steps[last]))
+            return points.shape[1], False
+        return int(usable[wanted - 1]) + 1, True
 
     def state(self) -> dict[str, Any]:
         return {"points": self.points.copy(), "silence": self._silence}

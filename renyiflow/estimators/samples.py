@@ -83,13 +83,6 @@ def fits_float32(dtype: np.dtype[Any]) -> bool:
     return dtype.itemsize <= {"c": 8, "f": 4}.get(dtype.kind, 2)
 
 
-def split_axes(samples: Array, points: Array) -> None:
-    """Copy samples of any type and strides into points shaped (..., axes, time)."""
-    points[..., 0, :] = samples.real
-    if samples.dtype.kind == "c":
-        points[..., 1, :] = samples.imag
-
-
 def describe(channels: int, axes: int, dimensions: int = 1) -> str:
     text = f"{channels} {'complex' if axes == 2 else 'real'} channel{'s' * (channels != 1)}"
     return f"{text} of {dimensions} dimensions" if dimensions > 1 else text
@@ -104,10 +97,15 @@ def check_same_stream(samples: Array, earlier: tuple[int, ...], dimensions: int 
 
 def as_points(channel: Array) -> Array:
     """One channel as float64 points shaped (axes, time). Vectors give each dimension's in turn."""
-    *dimensions, length = channel.shape
-    points = np.empty((*dimensions, axes_of(channel.dtype), length))
-    split_axes(channel, points)
-    return np.concatenate(points) if dimensions else points
+    parts = (channel.real, channel.imag) if channel.dtype.kind == "c" else (channel,)
+    points = np.array(parts, float, order="C")
+    return points if channel.ndim == 1 else np.concatenate(points.swapaxes(0, 1))
+
+
+def as_parts(samples: Array, axes: int) -> Array:
+    """A float64 copy shaped (..., time, axes)."""
+    copy = np.array(samples, complex if axes == 2 else float, order="C")
+    return copy[..., None].view(float)
 
 
 def valid_mask(points: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from renyiflow import rules
 from renyiflow.estimators import simd
-from renyiflow.estimators.compiler import called, copy, inlined, kernel
+from renyiflow.estimators.compiler import called, copy, inlined
 from renyiflow.estimators.gaussian import SLOPE, negative_log
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES
@@ -148,7 +148,7 @@ def _peaks(slopes: simd.Vector, axes: int) -> simd.Vector:
     return peaks if axes == 2 else simd.sqrt(peaks)
 
 
-@kernel
+@called
 def find_peaks(tile: Tile) -> None:
     """What `sum_windows` does on the way, for a tile whose sums come from elsewhere."""
     for first in range(0, tile.counts[COUNT], LANES):

@@ -17,12 +17,19 @@ def require_sigma(sigma: object) -> float:
     return require_positive("sigma", sigma, _SMALLEST, _LARGEST)
 
 
-def choose_sigma(points: Array, step: float = math.nan) -> float | None:
-    """A width for (axes, n) points, or None if they are all the same.
+def balanced_width(axes: int, count: int) -> float:
+    """In deviations, the width at which two biases cancel for Gaussian data.
 
-    Smoothing raises the quadratic entropy by d·σ²/4s², and the κ(0) self-terms lower it by
-    (√2·s/σ)^d / n. For Gaussian data of deviation s in d dimensions, this width makes the two
-    cancel. It never goes below 0.7 of a quantiser's step, which is found unless it is given.
+    In d dimensions, smoothing raises the quadratic entropy by d·σ²/4, and the κ(0) self-terms
+    lower it by (√2/σ)^d / n.
+    """
+    return float((4 * 2 ** (axes / 2) / (axes * count)) ** (1 / (axes + 2)))
+
+
+def choose_sigma(points: Array, step: float = math.nan) -> float | None:
+    """The `balanced_width` for (axes, n) points, or None if they are all the same.
+
+    It never goes below 0.7 of a quantiser's step, which is found unless it is given.
     """
     axes, count = points.shape
     few = points
@@ -35,7 +42,7 @@ def choose_sigma(points: Array, step: float = math.nan) -> float | None:
         return None
     deviations, steps = np.transpose(spreads)
     # The narrower axis decides: it is the one that smoothing would blur.
-    sigma = deviations.min() * (4 * 2 ** (axes / 2) / (axes * count)) ** (1 / (axes + 2))
+    sigma = deviations.min() * balanced_width(axes, count)
     step = step if step >= 0 else steps.min()
     return float(np.clip(max(sigma, STEP_SQUARED**0.5 * step), _SMALLEST, _LARGEST))
 

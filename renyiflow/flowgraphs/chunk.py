@@ -61,8 +61,8 @@ class Chunk:
             raise ParameterError(f"a chunk holds an array shaped (channels, time), not {found}")
         samples = samples[None] if samples.ndim == 1 else samples.view()
         if isinstance(samples, np.ndarray):
-            samples.flags.writeable = False
-        object.__setattr__(self, "samples", samples)
+            samples.setflags(write=False)
+        vars(self)["samples"] = samples
 
     @property
     def channels(self) -> int:
@@ -89,7 +89,13 @@ class Chunk:
         changes.setdefault("step", None)
         if self.centres is not None and getattr(samples, "shape", ())[:-1] != (self.channels,):
             changes.setdefault("centres", None)
-        return dataclasses.replace(self, samples=samples, **changes)
+        if not changes.keys() <= vars(self).keys():
+            raise TypeError(f"a chunk has no {min(changes.keys() - vars(self).keys())}")
+        # Several times quicker than dataclasses.replace, which every block would pay for.
+        chunk = object.__new__(type(self))
+        vars(chunk).update(vars(self), samples=samples, **changes)
+        chunk.__post_init__()
+        return chunk
 
     def part(self, first: int, stop: int | None = None) -> "Chunk":
         """The samples at [first:stop], counted within the chunk, with their tags."""

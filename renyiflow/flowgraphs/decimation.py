@@ -19,19 +19,23 @@ class Decimation:
     def output(self, chunk: Chunk, samples: Samples, quantity: str, **changes: Any) -> Chunk:
         """The chunk for the outputs at `kept(chunk)`."""
         start, stop = chunk.start // self.every, chunk.stop // self.every
-        # After a gap, the group that a tag waited for may never come.
-        waited = [tag._replace(index=max(tag.index, start)) for tag in self._waiting]
-        tags = waited + [self._moved(tag, chunk.rate) for tag in chunk.tags]
-        self._waiting = [tag for tag in tags if tag.index >= stop]
+        tags = self._due(chunk, start, stop) if chunk.tags or self._waiting else ()
         return chunk.with_samples(
             samples,
             rate=chunk.rate and chunk.rate / self.every,
             start=start,
-            tags=tuple(tag for tag in tags if tag.index < stop),
+            tags=tags,
             decimation=chunk.decimation * self.every,
             quantity=quantity,
             **changes,
         )
+
+    def _due(self, chunk: Chunk, start: int, stop: int) -> tuple[Tag, ...]:
+        # After a gap, the group that a tag waited for may never come.
+        waited = [tag._replace(index=max(tag.index, start)) for tag in self._waiting]
+        tags = waited + [self._moved(tag, chunk.rate) for tag in chunk.tags]
+        self._waiting = [tag for tag in tags if tag.index >= stop]
+        return tuple(tag for tag in tags if tag.index < stop)
 
     def _moved(self, tag: Tag, rate: float | None) -> Tag:
         index, value = tag.index // self.every, tag.value

@@ -15,6 +15,8 @@ from renyiflow.estimators.simd import LANES
 
 MAX_GRID_BYTES = 2 << 30
 
+Packed = tuple[tuple[Array, ...], tuple[Any, ...]]
+
 
 class Grid:
     """Kernels stop when the tables are full. The caller then calls `make_room` and goes on."""
@@ -26,6 +28,11 @@ class Grid:
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.tables)
+
+    @property
+    def packed(self) -> Packed:
+        """In plain tuples, which reach a kernel several times sooner than named ones."""
+        return tuple(self.tables), tuple(self.layout)
 
     def make_room(self, factor: float = 1.0, negligible: float = 0.0) -> None:
         """Move to roomier tables, without the pages of negligible weight, scaling by `factor`."""
@@ -72,13 +79,13 @@ class Grid:
     def add(self, points: Array, weights: Array) -> None:
         """Place float64 points shaped (axes, n), each with a positive weight."""
         done = 0
-        while (done := _add(self.tables, points, weights, done, self.layout)) < len(weights):
+        while (done := _add(self.packed, points, weights, done)) < len(weights):
             self.make_room()
 
     def sums(self, points: Array) -> Array:
         """Σ weight · κ/κ(0) at each point, for the kernel of a fixed layout."""
         totals = np.empty(points.shape[1])
-        _sum_at(self.tables, points, totals, self.layout)
+        _sum_at(self.packed, points, totals)
         return totals
 
     def pair_sum(self) -> float:
@@ -98,8 +105,14 @@ class Grid:
         self._refill([Tables(**state, batches=self.tables.batches)], 1.0, 0.0)
 
 
+@inlined
+def unpack(grid: Packed) -> tuple[Tables, Layout]:
+    return Tables(*grid[0]), Layout(*grid[1])
+
+
 @kernel
-def _add(tables: Tables, points: Array, weights: Array, start: int, layout: Layout) -> int:
+def _add(grid: Packed, points: Array, weights: Array, start: int) -> int:
+    tables, layout = unpack(grid)
     batch = tables.batches[0]
     for first in range(start, len(weights), BATCH):
         for index in range(pages.plan(tables, batch, points, first, len(weights), layout)):
@@ -109,7 +122,8 @@ def _add(tables: Tables, points: Array, weights: Array, start: int, layout: Layo
 
 
 @kernel
-def _sum_at(tables: Tables, points: Array, totals: Array, layout: Layout) -> None:
+def _sum_at(grid: Packed, points: Array, totals: Array) -> None:
+    tables, layout = unpack(grid)
     batch, variance = tables.batches[0], 2 * layout.spread
     for first in range(0, len(totals), BATCH):
         for index in range(pages.plan(tables, batch, points, first, len(totals), layout)):

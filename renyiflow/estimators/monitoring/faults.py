@@ -45,9 +45,15 @@ def fresh(channels: int, start: int) -> Array:
 
 
 @listing
+def _note(found: list[Finding], finding: Finding) -> None:
+    """Its callers have no runtime, so they pass the list on without counting references to it."""
+    found.append(finding)
+
+
+@inlined
 def _end_chain(chain: Any, kind: int, row: int, found: list[Finding]) -> None:
     if chain.is_sure and chain.count >= (_LEAST_CLIPPED if kind == CLIPPING else 1):
-        found.append((kind, row, chain.start, chain.stop, float(chain.count)))
+        _note(found, (kind, row, chain.start, chain.stop, float(chain.count)))
     chain.count, chain.is_sure = 0, False
 
 
@@ -73,15 +79,15 @@ def _is_stuck(channel: Any, index: int) -> Any:
     return is_long and channel.changes >= _PROBATION and not is_at_rest
 
 
-@listing
+@inlined
 def _report_run(channel: Any, row: int, index: int, found: list[Finding]) -> None:
     start = max(channel.run_start, channel.reported_to)
     if index > start:
-        found.append((STUCK, row, start, index, float(index - start)))
+        _note(found, (STUCK, row, start, index, float(index - start)))
     channel.reported_to = index
 
 
-@listing
+@inlined
 def _end_run(channel: Any, row: int, index: int, found: list[Finding]) -> None:
     """A quiet channel repeats itself all the time, so a run is judged by those before it."""
     length = index - channel.run_start
@@ -113,7 +119,7 @@ def _flat_length(before: int, value: float, last: float, rail: float, step: floa
     return before + 1 if before and value == last else int(abs(value) - abs(last) > 8 * step)
 
 
-@listing
+@inlined
 def _watch_level(channel: Any, row: int, index: int, x: float, y: float, found: Any) -> None:
     """Other formats clip where they like. It shows as flat tops at the greatest value."""
     size = max(abs(x), abs(y))
@@ -130,7 +136,7 @@ def _watch_level(channel: Any, row: int, index: int, x: float, y: float, found: 
         _extend(channel.clipped, index, is_flat or _is_full_scale(channel))
 
 
-@listing
+@inlined
 def _take(channel: Any, row: int, index: int, x: float, y: float, found: list[Finding]) -> None:
     if _is_over(channel.clipped, index):
         _end_chain(channel.clipped, CLIPPING, row, found)
@@ -155,7 +161,7 @@ def _take(channel: Any, row: int, index: int, x: float, y: float, found: list[Fi
             channel.step = move
     if channel.step < 0.75 * channel.told_step:
         channel.told_step = channel.step
-        found.append((STEP, row, index, index, channel.step))
+        _note(found, (STEP, row, index, index, channel.step))
     _watch_level(channel, row, index, x, y, found)
     channel.x, channel.y = x, y
 
@@ -163,7 +169,8 @@ def _take(channel: Any, row: int, index: int, x: float, y: float, found: list[Fi
 @called
 def _skips(channel: Any, values: Array, axes: int, index: int) -> bool:
     """Pass over a stretch in which nothing happens, as `_take` would. It has one sample more."""
-    stop = index + _STRETCH
+    count = len(values) - axes
+    stop = index + count // axes
     if (
         channel.changes < _PROBATION
         or _is_over(channel.clipped, stop)
@@ -176,18 +183,18 @@ def _skips(channel: Any, values: Array, axes: int, index: int) -> bool:
         return False
     rail, step = values.dtype.type(_rail(channel) * 0.999999), values.dtype.type(channel.step)
     is_odd, later = False, values[axes:]
-    for at in range(axes * _STRETCH):
+    for at in range(count):
         move = abs(later[at] - values[at])
         is_odd |= (not abs(later[at]) < rail) | ((move > 0) & (move < step))
     if is_odd:
         return False
-    for first in range(0, axes * _STRETCH, axes * _SHORT_RUN // 2):
+    for first in range(0, count, axes * _SHORT_RUN // 2):
         at = first  # every eight samples must hold a change
         while values[at] == later[at]:
             at += 1
             if at == first + axes * _SHORT_RUN // 2:
                 return False
-    last = axes * _STRETCH - 1
+    last = count - 1
     while values[last] == later[last]:
         last -= 1
     channel.run_start, channel.flat_x, channel.flat_y = index + last // axes, 0, 0
@@ -195,22 +202,26 @@ def _skips(channel: Any, values: Array, axes: int, index: int) -> bool:
     return True
 
 
+@called
+def _scan_row(channel: Any, row: int, values: Array, axes: int, start: int, found: Any) -> None:
+    at, length = 0, len(values) // axes
+    while at < length:
+        count = min(_STRETCH, length - at) // (_SHORT_RUN // 2) * (_SHORT_RUN // 2) if at else 0
+        stop = at + max(count, 1)
+        if not (count and _skips(channel, values[axes * (at - 1) : axes * stop], axes, start + at)):
+            for index in range(at, stop):
+                y = np.float64(values[2 * index + 1]) if axes == 2 else 0.0
+                _take(channel, row, start + index, np.float64(values[axes * index]), y, found)
+        at = stop
+
+
 @listing_kernel
 def _scan(values: Array, axes: int, start: int, state: Array, ends: bool) -> list[Finding]:
     found = [(0, 0, 0, 0, 0.0)][:0]
     length = values.shape[1] // axes
     for row in range(len(values)):
-        channel, these, at = state[row], values[row], 0
-        while at < length:
-            stop = min(at + _STRETCH, length) if at else 1
-            is_whole = stop - at == _STRETCH
-            if not (
-                is_whole and _skips(channel, these[axes * (at - 1) : axes * stop], axes, start + at)
-            ):
-                for index in range(at, stop):
-                    y = np.float64(these[2 * index + 1]) if axes == 2 else 0.0
-                    _take(channel, row, start + index, np.float64(these[axes * index]), y, found)
-            at = stop
+        channel = state[row]
+        _scan_row(channel, row, values[row], axes, start, found)
         if ends:
             _end_run(channel, row, start + length, found)
             _end_chain(channel.clipped, CLIPPING, row, found)
