@@ -59,9 +59,14 @@ class Run:
                     pass
 
     def _chunks(self) -> Iterator[Chunk]:
-        self._has_begun, due = True, time.monotonic() + self._interval
+        self._has_begun, saved, wait = True, time.monotonic(), self._interval
+        is_first = True
         for chunk in self._graph.generate():
             if chunk is not None:
+                # Unless it is saved where a live stream began or broke, a resumed run cannot count
+                # what it has missed since.
+                if is_first or any(tag.key == "gap" and tag.value is None for tag in chunk.tags):
+                    wait, is_first = 0 if is_first else min(wait, self._interval / 100), False
                 if chunk.length or chunk.events:
                     yield chunk
                 continue
@@ -69,9 +74,9 @@ class Run:
                 self._progress()
             if self._graph.stopping.is_set():
                 break
-            if self._checkpoint and time.monotonic() >= due:
+            if self._checkpoint and time.monotonic() >= saved + wait:
                 self._save()
-                due = time.monotonic() + self._interval
+                saved, wait = time.monotonic(), self._interval
         # Saved before the drain, which a resumed run undoes by cutting its files back.
         self._save()
         yield from (chunk for chunk in self._graph.drain() if chunk.length or chunk.events)

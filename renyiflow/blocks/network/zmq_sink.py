@@ -43,6 +43,7 @@ class ZmqSink(Sender):
         self._datatype = None if format is None else Datatype.named(format)
         self._pass_tags = pass_tags
         self._rate: float | None = None
+        self._frequency: float | None = None
 
     def write(self, chunk: Chunk) -> None:
         datatype = self._datatype or Datatype(np.dtype(np.float32), chunk.samples.dtype.kind == "c")
@@ -59,9 +60,13 @@ class ZmqSink(Sender):
         self.unsent += chunk.length - done
 
     def _tags_for(self, part: Chunk) -> tuple[Tag, ...]:
-        """With the rate, if it has changed or a receiver has not heard it."""
-        is_news = self.has_newcomer or part.rate != self._rate
+        """With the rate if it has changed, and with the tuning too for a receiver that is new."""
+        news = {"rate": part.rate} if self.has_newcomer or part.rate != self._rate else {}
+        if self.has_newcomer and self._frequency is not None:
+            news["frequency"] = self._frequency
         self.has_newcomer, self._rate = False, part.rate
-        if part.rate and is_news and all(tag.key != "rate" for tag in part.tags):
-            return Tag(part.start, "rate", part.rate), *part.tags
-        return part.tags
+        for tag in part.tags:
+            self._frequency = tag.value if tag.key == "frequency" else self._frequency
+            if tag.key == "rate" or tag.index == part.start:
+                news.pop(tag.key, None)
+        return *(Tag(part.start, key, value) for key, value in news.items() if value), *part.tags
