@@ -24,7 +24,7 @@ from renyiflow.flowgraphs.chunk import Event
 from renyiflow.flowgraphs.saving import describe
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.names import VAGUE_SUFFIXES, understand
-from renyiflow.formats.opening import is_recording, states_format
+from renyiflow.formats.opening import is_recording, recordings_among
 from renyiflow.threads import single_threaded
 
 logger = logging.getLogger(__name__)
@@ -94,14 +94,13 @@ def _recordings(folder: Path, format: str | None, reports: dict[str, Report]) ->
         name = str(Path(error.filename).relative_to(folder))
         reports[name] = Report(name, error=explain(error))
 
-    files, unknown = [], 0
+    files, unknown = list[str](), 0
     for parent, folders, names in os.walk(folder, onerror=refused):
         folders[:] = (name for name in folders if not name.startswith("."))
-        for path in (Path(parent, name) for name in names):
-            if is_recording(path, format) and not path.is_fifo():
-                files.append(str(path.relative_to(folder)))
-            else:
-                unknown += is_recording(path, "any") and not path.is_fifo()
+        paths = [path for name in names if not (path := Path(parent, name)).is_fifo()]
+        taken = recordings_among(paths, format)
+        files += (str(path.relative_to(folder)) for path in taken)
+        unknown += len(recordings_among(paths, "any")) - len(taken)
     if unknown:
         suffixes = ", ".join(VAGUE_SUFFIXES)
         logger.warning(
@@ -150,12 +149,7 @@ class _Warnings(logging.Handler):
 def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, Any]) -> Result:
     """One task. It writes nothing, so it is harmless to run again after a worker is lost."""
     path, report = folder / file, Report(file)
-    if (
-        states_format(path)
-        or not path.exists()
-        or path.suffix == ".sigmf-data"
-        or understand(path).format
-    ):
+    if path.suffix.lower() not in VAGUE_SUFFIXES or understand(path).format:
         reader = reader | {"format": None}
     logging.getLogger("renyiflow").addHandler(listener := _Warnings(report.warnings))
     try:

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 from pathlib import Path
@@ -170,3 +171,12 @@ def test_the_missing_extra_is_named():
     code = "import sys; sys.modules['distributed'] = None; from renyiflow.cli import main; main()"
     result = subprocess.run([sys.executable, "-c", code, "scan", "archive"], capture_output=True)
     assert result.returncode == 1 and b"pip install 'renyiflow[cluster]'" in result.stderr
+
+
+def test_each_recording_of_an_archive_is_scanned(cluster):
+    with tarfile.open("archive/two.sigmf", "w") as bundle:
+        for stem in "first", "second":
+            for suffix in ".sigmf-meta", ".sigmf-data":
+                bundle.add(f"archive/deep/c{suffix}", f"{stem}/{stem}{suffix}")
+    scan("archive", "log.jsonl", scheduler=cluster[0], reader={"format": "cu8"})
+    assert logged() == expected([*NAMES, "two.sigmf/first", "two.sigmf/second"])
