@@ -33,11 +33,12 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-bench $(GNURADIO)
 	$(BIN)/python -m benchmarks.forgetting 1
 	$(BIN)/python -m benchmarks.forgetting 2
-	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.cores
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.breadth
 	$(BIN)/python -m benchmarks.sockets
 	$(BIN)/python -m benchmarks.monitor
 	$(BIN)/python -m benchmarks.gradients 2
-	$(BIN)/python -m benchmarks.recordings
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.histories docs/images/time-per-sample.png
 

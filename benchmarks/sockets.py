@@ -30,14 +30,14 @@ def source():
     return ZmqSource(ADDRESS, socket="pull", idle_timeout=20)
 
 
-def rate_from(sender, graph):
+def rate_from(sender, graph, halves=8):
     """The best over a few half seconds, after the queues have filled."""
     marks = []
     with peer(sender):
         for chunk in graph:
             if not marks or time.perf_counter() > marks[-1][1] + 0.5:
-                marks.append((chunk.stop, time.perf_counter()))
-            if len(marks) == 9:
+                marks.append((chunk.stop * chunk.decimation, time.perf_counter()))
+            if len(marks) > halves:
                 break
     counts, seconds = np.diff(marks, axis=0).T
     return float((counts / seconds)[2:].max())

@@ -1,9 +1,5 @@
-"""Each reader's rate beside plain reading of the same bytes, and peak memory on a huge file.
+"""Each reader and sink beside plain I/O of the same bytes, and peak memory on a huge file."""
 
-python benchmarks/recordings.py [--samples N] [--gigabytes N]
-"""
-
-import argparse
 import functools
 import subprocess
 import sys
@@ -13,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from timing import best_times, heading, noise, row
 
+from benchmarks.timing import best_times, heading, noise, row
+from renyiflow import blocks as b
 from renyiflow.blocks import ArraySource, FileSource, RawSink, SigMFSink
+
+SAMPLES, HUGE = 1 << 24, 20 * 10**9  # the second in bytes
 
 # Not ru_maxrss, which a child inherits from its parent.
 PEAK = """
@@ -63,27 +62,56 @@ def peak_megabytes(path):
     return int(run.stdout) / 1000
 
 
-def main(folder, count, gigabytes):
+def readers(folder):
     heading("Opening and reading I/Q", "File", "Million samples/s", "MB/s", "Plain read, MB/s")
-    for name in write_forms(folder, count):
+    for name in write_forms(folder, SAMPLES):
         path = folder / name
         calls = {each: functools.partial(each, path) for each in (read_samples, read_bytes)}
         ours, plain = best_times(calls).values()
         megabytes = path.stat().st_size / 1e6
         row(name, read_samples(path) / ours / 1e6, megabytes / ours, megabytes / plain)
 
-    heading("Peak memory, MB", "File", f"{count:,} samples", f"{gigabytes:g} GB, sparse")
+
+def memory(folder):
+    heading("Peak memory, MB", "File", f"{SAMPLES:,} samples", "20 GB, sparse")
     for name in "a.cu8", "a.sigmf-data", "16.wav":
         small = peak_megabytes(folder / name)
         with (folder / name).open("r+b") as file:
-            file.truncate(int(gigabytes * 1e9))
+            file.truncate(HUGE)
         row(name, small, peak_megabytes(folder / name))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=1 << 24)
-    parser.add_argument("--gigabytes", type=float, default=20)
-    options = parser.parse_args()
+def sinks(folder):
+    columns = "Sink", "Samples", "Million samples/s", "MB/s", "Plain write, MB/s"
+    heading("Writing", *columns)
+    streams = {
+        "I/Q": 0.1 * noise(SAMPLES // 4, iq=True),
+        "entropy": noise(SAMPLES // 4).astype(float),
+        "entropy, 4,096 channels": noise((4096, SAMPLES // 4 // 4096)).astype(float),
+    }
+    kinds = {"b.npy": b.NpySink, "b.sigmf-data": SigMFSink, "b.csv": b.CsvSink, "b.png": b.PlotSink}
+    for stream, x in streams.items():
+        raw = ("b.cu8", "b.cs16", "b.cf32") if stream == "I/Q" else ("b.f32",)
+        for name, sink in (dict.fromkeys(raw, RawSink) | kinds).items():
+            path, quantity = folder / name, "signal" if stream == "I/Q" else "entropy"
+            ours = best_times({0: functools.partial(write, x, quantity, sink, path)}, 3, 1)[0]
+            data = path.read_bytes()
+            plain = best_times({0: functools.partial(path.write_bytes, data)}, 3, 1)[0]
+            speeds = (
+                ["", ""] if sink is b.PlotSink else [len(data) / t / 1e6 for t in (ours, plain)]
+            )
+            row(path.suffix, stream, x.size / ours / 1e6, *speeds)
+
+
+def write(x, quantity, sink, path):
+    def labelled(chunks):
+        for chunk in chunks:
+            yield chunk.with_samples(chunk.samples, quantity=quantity)
+
+    (ArraySource(x) | labelled | sink(path)).run()
+
+
+def main(_):
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), options.samples, options.gigabytes)
+        for part in sinks, readers, memory:
+            part(Path(scratch))

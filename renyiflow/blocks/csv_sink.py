@@ -47,11 +47,9 @@ class CsvSink(FileSink):
         labels = [indices, self._seconds(chunk, indices)] if self.first.rate else [indices]
         rows = max(1, _CELLS_AT_ONCE // len(samples))
         for first in range(0, chunk.length, rows):
-            table = np.vstack([each[..., first : first + rows] for each in (*labels, samples)])
-            places = _LABEL_DECIMALS[: len(labels)]
-            if chunk.quantity == "entropy" and decimals.fits(table):
-                self.file.append(decimals.as_csv(table, places + [6] * len(samples)))
-                continue
-            cell = "%.9g" if samples.dtype == np.float32 else "%r"
-            row = ",".join([f"%.{count}f" for count in places] + [cell] * len(samples)) + "\n"
-            self.file.append((row * table.shape[1] % tuple(table.T.ravel().tolist())).encode())
+            *these, values = (each[..., first : first + rows] for each in (*labels, samples))
+            if chunk.quantity == "entropy" and decimals.fits(table := np.vstack([*these, values])):
+                places = _LABEL_DECIMALS[: len(labels)] + [6] * len(samples)
+                self.file.append(decimals.as_csv(table, places))
+            else:
+                self.file.append(decimals.as_exact_csv(these, values))

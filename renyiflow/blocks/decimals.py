@@ -19,6 +19,20 @@ def as_csv(table: Array, decimals: list[int]) -> memoryview:
     return text[_write_backwards(table, np.array(decimals), text) :].data
 
 
+def as_exact_csv(labels: list[Array], values: Array) -> memoryview:
+    """Rows of labels and (columns, rows) values, each in the fewest digits that read back alike."""
+    import pyarrow as arrow  # slow to load
+    from pyarrow import compute
+
+    numbers = values.T.ravel().astype(np.float32 if values.dtype == np.float32 else float)
+    cells = arrow.FixedSizeListArray.from_arrays(arrow.array(numbers).cast("str"), len(values))
+    columns = [arrow.array(each.round(9)).cast("str") for each in labels]
+    columns.append(compute.binary_join(cells.cast(arrow.list_(arrow.string())), ","))
+    rows = compute.binary_join_element_wise(*columns, ",")
+    lines = compute.binary_join_element_wise(rows, "", "\n")
+    return memoryview(lines.buffers()[2])[: compute.sum(compute.binary_length(lines)).as_py()]
+
+
 @inlined
 def _put_digits(text: Array, end: int, number: int, least: int) -> int:
     stop, rest, ten = end - least, np.uint64(number), np.uint64(10)

@@ -15,6 +15,7 @@ from renyiflow.flowgraphs.chunk import Samples
 from renyiflow.formats import npy, sigmf
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.names import RAW_SUFFIXES
+from renyiflow.ordering import row_major
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ class FileSink(Sink):
 
 
 def _interleaved(samples: Samples, dtype: np.dtype[Any]) -> memoryview:
-    return np.ascontiguousarray(samples.T, dtype).reshape(-1).view(np.uint8).data
+    return row_major(samples.T, dtype).reshape(-1).view(np.uint8).data
 
 
 class RawSink(FileSink):

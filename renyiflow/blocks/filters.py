@@ -15,6 +15,7 @@ from renyiflow.estimators.grouping import Grouper
 from renyiflow.estimators.samples import MAX_CHANNELS, Array, axes_of
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.flowgraphs.decimation import Decimation
+from renyiflow.ordering import row_major
 
 MAX_BANK = 1 << 16
 _BRIDGED = 8  # outputs: a shorter gap is filled, so that the filters keep their history
@@ -82,7 +83,10 @@ class FirFilter(Block):
         self._delay: float | None = None
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
-        samples, count = chunk.on_host(), self._grouper.groups_in(chunk.start, chunk.length)
+        samples = (
+            row_major(chunk.on_host()) if chunk.samples.flags.f_contiguous else chunk.on_host()
+        )
+        count = self._grouper.groups_in(chunk.start, chunk.length)
         out = np.empty((chunk.channels, count), working_type(samples, self._filter.is_complex))
         for first, run in self._grouper.take(samples, chunk.start):
             self._filter.apply(run, out[:, first:])

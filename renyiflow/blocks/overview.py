@@ -31,10 +31,10 @@ class Overview:
     def add(self, start: int, values: Array) -> None:
         """Take (channels, time) values from index `start`. NaN stands for no value."""
         together = -(-len(values) // _MOST_ROWS)
-        rows = np.arange(0, len(values), together)
+        rows = -(-len(values) // together)
         if not self.channels:
-            self.lows, self.highs = np.full((2, len(rows), _COLUMNS), np.nan)
-            self.sums, self.counts = np.zeros((2, len(rows), _COLUMNS))
+            self.lows, self.highs = np.full((2, rows, _COLUMNS), np.nan)
+            self.sums, self.counts = np.zeros((2, rows, _COLUMNS))
         self.channels, self.length = len(values), start + values.shape[1]
         while self.length > self.width * _COLUMNS:
             self._halve()
@@ -45,7 +45,9 @@ class Overview:
         for (table, merge, _), source in zip(
             self._tables(), (values, values, known, present), strict=True
         ):
-            reduced = merge.reduceat(merge.reduceat(source, edges, axis=1, dtype=float), rows)
+            reduced = _merge_rows(merge, source, together)
+            if self.width > 1:
+                reduced = merge.reduceat(reduced, edges, axis=1, dtype=float)
             columns = table[:, first : first + len(edges)]
             merge(columns, reduced, out=columns)
 
@@ -65,3 +67,12 @@ class Overview:
 
     def restore(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+
+
+def _merge_rows(merge: np.ufunc, values: Array, together: int) -> Array:
+    """Whole rows at a time, which `reduceat` would take a value at a time."""
+    merged = values[::together].astype(float, copy=together > 1)
+    for first in range(1, together):
+        others = values[first::together]
+        merge(merged[: len(others)], others, out=merged[: len(others)])
+    return merged

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from renyiflow.errors import FormatError
+from renyiflow.ordering import row_major
 
 _NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
 COMMON_NAMES = "cu8, cs8, cs16, cf32, f32"
+_CACHED = 1 << 15  # values, so that several passes cost one trip to memory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,12 +64,20 @@ class Datatype:
         """The reverse. Integer formats saturate beyond ±1, and have 0 for NaN."""
         if (samples.dtype.kind == "c") != self.is_complex:
             raise FormatError(f"{samples.dtype} samples cannot be written as {self.description}")
-        values = np.ascontiguousarray(samples.T, np.result_type(samples.dtype, np.float32)).reshape(
-            -1
-        )
+        values = row_major(samples.T, np.result_type(samples.dtype, np.float32)).reshape(-1)
         values = values.view(values.real.dtype)
-        if self.part.kind != "f":
-            half, limits = 2.0 ** (8 * self.part.itemsize - 1), np.iinfo(self.part)
-            steps = np.rint(np.nan_to_num(values.clip(-1, 1)) * half, dtype=float)
-            values = (steps + (limits.min + half)).clip(limits.min, limits.max)
-        return values.astype(self.part, copy=False).view(np.uint8).data
+        if self.part.kind == "f":
+            return values.astype(self.part, copy=False).view(np.uint8).data
+        out = np.empty(len(values), self.part)
+        for first in range(0, len(values), _CACHED):
+            out[first : first + _CACHED] = self._quantised(values[first : first + _CACHED])
+        return out.view(np.uint8).data
+
+    def _quantised(self, values: NDArray[Any]) -> NDArray[Any]:
+        half = 2.0 ** (8 * self.part.itemsize - 1)
+        steps = values.astype(np.result_type(values.dtype, self.part))
+        steps[np.isnan(steps)] = 0
+        steps.clip(-1, 1 - 1 / half, out=steps)
+        steps *= half
+        np.rint(steps, out=steps)
+        return steps + half if self.part.kind == "u" else steps

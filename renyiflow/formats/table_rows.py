@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
-import pyarrow as arrow  # type: ignore[import-untyped]
+import pyarrow as arrow
 from numpy.typing import NDArray
 from pyarrow import compute, csv
 
@@ -18,6 +18,7 @@ MAX_LINE = 1 << 16  # characters
 _BLOCK = 1 << 20  # characters
 _FOOTER = 1000  # characters that the last block takes in, so that a footer is not split
 _FOOTER_LINES = 20
+_BLANK_LINE = re.compile("\n[ \x1a]*(?=\n)")
 
 
 class Block(NamedTuple):
@@ -92,10 +93,10 @@ def _parses(text: str, layout: Layout) -> bool:
 def _cells(text: str, layout: Layout) -> list[Any]:
     """Each column's, as text that is null where a sample is missing."""
     text = squeezed(COMMENT.sub("", text) if "#" in text else text, layout.separator)
-    lines = [line for line in text.split("\n") if line.strip(" \x1a")]
+    text = _BLANK_LINE.sub("", f"\n{text}\n")[1:]
     # An open quote takes in the lines after it, so one is added for even the last to take in.
-    lines.append(layout.separator.join(['""'] * layout.width))
-    rows = len(lines)
+    text += layout.separator.join(['""'] * layout.width) + "\n"
+    rows = text.count("\n")
 
     def on_odd_row(row: Any) -> str:
         nonlocal rows
@@ -104,7 +105,7 @@ def _cells(text: str, layout: Layout) -> list[Any]:
 
     names = [str(number) for number in range(layout.width)]
     table = csv.read_csv(
-        arrow.BufferReader("\n".join(lines).encode() + b"\n"),
+        arrow.BufferReader(text.encode()),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * _BLOCK),
         csv.ParseOptions(delimiter=layout.separator, invalid_row_handler=on_odd_row),
         csv.ConvertOptions(column_types=dict.fromkeys(names, arrow.string()), check_utf8=False),

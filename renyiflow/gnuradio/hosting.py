@@ -8,6 +8,10 @@ from gnuradio import gr
 from renyiflow.blocks import Entropy, Scaler
 from renyiflow.flowgraphs import Block, Chunk
 
+_BUFFERED = (
+    1 << 17
+)  # samples, over all channels. GNU Radio's own 4,096 leave Python most of the time
+
 
 class Hosted(gr.decim_block):  # type: ignore[misc]
     """Any block that gives one sample for every `every` that it takes. GNU Radio moves the tags."""
@@ -18,6 +22,12 @@ class Hosted(gr.decim_block):  # type: ignore[misc]
         signatures = ([dtype if channels == 1 else (dtype, channels)] for dtype in (given, made))
         gr.decim_block.__init__(self, f"renyiflow {block}", *signatures, every)
         self._block, self._every, self._position = block, every, 0
+        # The buffers on both sides are sized by this, and then `start` takes it back.
+        self.set_output_multiple(max(_BUFFERED // (channels * every), 1))
+
+    def start(self) -> bool:
+        self.set_output_multiple(1)
+        return True
 
     def work(self, inputs: list[Any], outputs: list[Any]) -> int:
         count = len(outputs[0])

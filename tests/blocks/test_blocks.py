@@ -192,3 +192,12 @@ def test_the_plot_draws_something_in_colour(channels):
     source = b.NoiseSource(channels=channels, length=500)
     (source | b.Entropy() | b.PlotSink("h.png", r"$\not{maths$")).run()
     assert (np.ptp(matplotlib.image.imread("h.png")[..., :3], axis=2) > 0.2).sum() > 1000
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (300, 1000), (4096, 33), (17, 5000)])
+def test_many_channels_are_interleaved(shape):
+    x = np.random.default_rng(0).integers(-128, 128, shape) / 128
+    (b.ArraySource(x) | b.NpySink("x.npy") | b.RawSink("x", "u8") | b.CsvSink("x.csv")).run()
+    assert_array_equal(np.load("x.npy"), x)
+    assert_array_equal(np.fromfile("x", np.uint8), x.T.ravel() * 128 + 128)
+    assert_array_equal(np.loadtxt("x.csv", delimiter=",", skiprows=1)[:, 1:], x.T)

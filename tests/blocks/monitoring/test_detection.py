@@ -47,7 +47,11 @@ def test_short_bursts(recordings):
     source = b.FileSource(recordings / "modes1.bin", "cu8")
     mask = covered(events_of(source, "signal", **SHORT_BURSTS), source.length)
     assert np.mean([mask[start:stop].mean() > 0.5 for start, stop in frames]) >= 0.9
-    assert mask.mean() < 0.35
+    # The recording is cut to be mostly bursts, of which only some are listed: its pauses tell more.
+    (chunk,) = b.FileSource(recordings / "modes1.bin", "cu8")
+    powers = chunk.samples[0, : source.length // 32 * 32].reshape(-1, 32).var(axis=1)
+    assert mask[:-32:32][powers < np.percentile(powers, 10)].mean() < 0.1
+    assert mask.mean() < 0.5
 
 
 @pytest.mark.parametrize("channels", [1, 64])

@@ -117,7 +117,8 @@ def test_gaps_and_restarts_are_tagged_counted_and_keep_indices_true(
     assert_array_equal(np.loadtxt("x.csv", delimiter=",", skiprows=1)[:, 0], received.indices)
     recording = sigmf.fromfile("x")
     recording.validate()
-    assert [list(each.values()) for each in recording.get_captures()] == [[0, 100], [20, 150], [30]]
+    captures = [list(each.values()) for each in recording.get_captures()]
+    assert captures == [[0, 100], [20, 150], [30, 160]]
 
 
 def test_a_change_of_rate_keeps_time(pool, bare, address, folder):

@@ -1,0 +1,30 @@
+"""Turns (channels, time) round, for files and sockets that interleave their channels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_TILE, _TILE_COLUMNS, _PADDING = 1 << 15, 256, 16
+
+
+def row_major(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`np.ascontiguousarray` for two dimensions.
+
+    Columns that lie a power of two apart share a few cache lines, which makes NumPy's own copy up
+    to ten times slower. So they cross in tiles, through a buffer whose rows are padded.
+    """
+    height, width = array.shape
+    if min(height, width) < _PADDING or abs(array.strides[1]) <= abs(array.strides[0]):
+        return np.ascontiguousarray(array, dtype)
+    across = min(width, _TILE_COLUMNS)
+    down = min(height, _TILE // across)
+    out = np.empty(array.shape, dtype or array.dtype)
+    buffer = np.empty((across, down + _PADDING), out.dtype).T
+    for top in range(0, height, down):
+        for left in range(0, width, across):
+            tile = slice(top, top + down), slice(left, left + across)
+            rows, columns = out[tile].shape
+            buffer[:rows, :columns] = array[tile]
+            out[tile] = buffer[:rows, :columns]
+    return out
