@@ -8,7 +8,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import soundfile
+from pyarrow import csv
 
 from benchmarks.timing import best_times, heading, noise, row
 from renyiflow import blocks as b
@@ -50,11 +52,18 @@ def read_samples(path):
     return sum(chunk.length for chunk in FileSource(path))
 
 
-def read_bytes(path):
-    buffer = bytearray(1 << 22)
+def read_plainly(path):
+    """The bytes as floats, or one pass of the library that decodes them."""
+    if path.name in ("a.flac", "24.wav"):
+        return soundfile.read(path, dtype="float32")
+    if path.suffix == ".csv":
+        return csv.read_csv(path, csv.ReadOptions(use_threads=False))
+    buffer = np.empty(1 << 22, np.uint8)
+    stored = {"a.cu8": np.uint8, "a.cs16": np.int16, "16.wav": np.int16}.get(path.name, np.float32)
     with path.open("rb", buffering=0) as file:
         while file.readinto(buffer):
-            pass
+            buffer.view(stored).astype(np.float32, copy=False)
+    return None
 
 
 def peak_megabytes(path):
@@ -63,13 +72,15 @@ def peak_megabytes(path):
 
 
 def readers(folder):
-    heading("Opening and reading I/Q", "File", "Million samples/s", "MB/s", "Plain read, MB/s")
+    heading(
+        "Opening and reading I/Q, in million samples/s", "File", "renyiflow", "Plainly", "Share"
+    )
     for name in write_forms(folder, SAMPLES):
         path = folder / name
-        calls = {each: functools.partial(each, path) for each in (read_samples, read_bytes)}
+        calls = {each: functools.partial(each, path) for each in (read_samples, read_plainly)}
         ours, plain = best_times(calls).values()
-        megabytes = path.stat().st_size / 1e6
-        row(name, read_samples(path) / ours / 1e6, megabytes / ours, megabytes / plain)
+        millions = read_samples(path) / 1e6
+        row(name, millions / ours, millions / plain, f"{plain / ours:.0%}")
 
 
 def memory(folder):
@@ -82,8 +93,7 @@ def memory(folder):
 
 
 def sinks(folder):
-    columns = "Sink", "Samples", "Million samples/s", "MB/s", "Plain write, MB/s"
-    heading("Writing", *columns)
+    heading("Writing, in million samples/s", "Sink", "Samples", "renyiflow", "Plainly", "Share")
     streams = {
         "I/Q": 0.1 * noise(SAMPLES // 4, iq=True),
         "entropy": noise(SAMPLES // 4).astype(float),
@@ -95,12 +105,19 @@ def sinks(folder):
         for name, sink in (dict.fromkeys(raw, RawSink) | kinds).items():
             path, quantity = folder / name, "signal" if stream == "I/Q" else "entropy"
             ours = best_times({0: functools.partial(write, x, quantity, sink, path)}, 3, 1)[0]
-            data = path.read_bytes()
-            plain = best_times({0: functools.partial(path.write_bytes, data)}, 3, 1)[0]
-            speeds = (
-                ["", ""] if sink is b.PlotSink else [len(data) / t / 1e6 for t in (ours, plain)]
-            )
-            row(path.suffix, stream, x.size / ours / 1e6, *speeds)
+            plain = best_times({0: write_plainly(x, path)}, 3, 1)[0]
+            rest = ["", ""] if sink is b.PlotSink else [x.size / plain / 1e6, f"{plain / ours:.0%}"]
+            row(path.suffix, stream, x.size / ours / 1e6, *rest)
+
+
+def write_plainly(x, path):
+    """A call that writes the same bytes or, for a table, the same numbers with Arrow alone."""
+    if path.suffix != ".csv":
+        return functools.partial(path.write_bytes, path.read_bytes())
+    columns = [x.real, x.imag] if x.dtype.kind == "c" else np.atleast_2d(x).round(6)
+    columns = [np.arange(x.shape[-1]), *columns]
+    table = pyarrow.table(columns, list(map(str, range(len(columns)))))
+    return functools.partial(csv.write_csv, table, path)
 
 
 def write(x, quantity, sink, path):

@@ -44,7 +44,7 @@ class FrequencyShift(Block):
         coarse = np.exp(2j * np.pi * (first + cycles * np.arange(0, chunk.length, _SPAN)))
         fine = np.exp(2j * np.pi * cycles * np.arange(min(chunk.length, _SPAN)))
         dtype = working_type(samples, is_complex=True)
-        turns = np.outer(coarse.astype(dtype), fine.astype(dtype)).ravel()[: chunk.length]
+        turns = np.outer(coarse.astype(dtype), fine.astype(dtype)).ravel()[None, : chunk.length]
         tags = tuple(
             tag._replace(value=tag.value - self._frequency)
             if tag.key == "frequency" and chunk.rate
@@ -52,7 +52,9 @@ class FrequencyShift(Block):
             for tag in chunk.tags
         )
         with np.errstate(invalid="ignore"):
-            shifted = np.multiply(samples, turns, dtype=dtype)
+            shifted = np.multiply(
+                samples, turns, turns if chunk.channels == 1 else None, dtype=dtype
+            )
         yield chunk.with_samples(shifted, tags=tags)
 
 

@@ -11,6 +11,7 @@ from renyiflow.errors import FormatError
 from renyiflow.formats import pmt
 
 MAX_TAGS = 8192  # in one message
+LASTING = "rate", "frequency"  # the keys whose tags hold until the next
 _LAST_OFFSET = 2**53  # indices stay exact as floats: 280 years at a million samples a second
 _MAGIC = b"\xf0\x5f\x01"  # 0x5FF0, and version 1
 _OUR_KEYS = {"rx_time": "time", "rx_freq": "frequency", "rx_rate": "rate"}

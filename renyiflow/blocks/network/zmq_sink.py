@@ -42,8 +42,9 @@ class ZmqSink(Sender):
         super().__init__(address, socket, bind, key, wait, curve)
         self._datatype = None if format is None else Datatype.named(format)
         self._pass_tags = pass_tags
-        self._rate: float | None = None
-        self._frequency: float | None = None
+        self._facts: dict[str, float] = {}  # the rate and tuning, as last sent
+        self._changed: list[str] = []
+        self._may_drop = socket == "pub" and not wait
 
     def write(self, chunk: Chunk) -> None:
         datatype = self._datatype or Datatype(np.dtype(np.float32), chunk.samples.dtype.kind == "c")
@@ -60,13 +61,21 @@ class ZmqSink(Sender):
         self.unsent += chunk.length - done
 
     def _tags_for(self, part: Chunk) -> tuple[Tag, ...]:
-        """With the rate if it has changed, and with the tuning too for a receiver that is new."""
-        news = {"rate": part.rate} if self.has_newcomer or part.rate != self._rate else {}
-        if self.has_newcomer and self._frequency is not None:
-            news["frequency"] = self._frequency
-        self.has_newcomer, self._rate = False, part.rate
+        """With the rate and tuning again, for a receiver that may have missed them.
+
+        A publisher cannot see what it drops, so once either has changed it is in every message.
+        """
+        repeated = self._facts if self.has_newcomer else self._changed * self._may_drop
+        news = {key: self._facts[key] for key in repeated}
+        if part.rate and part.rate != self._facts.get("rate"):
+            news["rate"] = part.rate
         for tag in part.tags:
-            self._frequency = tag.value if tag.key == "frequency" else self._frequency
             if tag.key == "rate" or tag.index == part.start:
                 news.pop(tag.key, None)
-        return *(Tag(part.start, key, value) for key, value in news.items() if value), *part.tags
+        tags = *(Tag(part.start, *fact) for fact in news.items()), *part.tags
+        for _, key, value in (tag for tag in tags if tag.key in gr_stream.LASTING):
+            if self._facts.setdefault(key, value) != value and key not in self._changed:
+                self._changed.append(key)
+            self._facts[key] = value
+        self.has_newcomer = False
+        return tags

@@ -61,6 +61,7 @@ class ZmqSource(Receiver):
         self._item = self.datatype.size * self.channels
         self._prepare(socket, bind, key, curve, max(_REQUEST_BYTES // self._item, 1))
         self._follows_rate = rate is None
+        self._facts: dict[str, float] = {}
         self._has_headers: bool | None = None  # not known until a sender's first message
         self._numbering, self._size_check = Numbering(from_zero), ItemSizeCheck(self._item)
         self._unseen_loss = ""  # why samples may be missing, should there be no offsets to tell
@@ -73,6 +74,7 @@ class ZmqSource(Receiver):
         for payload in self.payloads():
             if (message := self._parse(payload)) is None:
                 continue
+            message = message._replace(tags=[tag for tag in message.tags if self._is_news(*tag)])
             rates = [value for _, key, value in message.tags if key == "rate"]
             if pieces and (rates or not self._follows(message, count)):
                 yield self._join(pieces, tags)
@@ -84,6 +86,7 @@ class ZmqSource(Receiver):
             self._numbering.passed(offset + items)
             if not has_place:
                 self.losses.samples += items
+                self._facts.clear()
                 continue
             for index, key, value in message.tags:
                 if key != "rate" or self._follows_rate:
@@ -95,6 +98,13 @@ class ZmqSource(Receiver):
                 break
         if pieces:
             yield self._join(pieces, tags)
+
+    def _is_news(self, _: int, key: str, value: Any) -> bool:
+        """A sender may repeat its rate and tuning, for receivers that lose messages."""
+        if key not in gr_stream.LASTING:
+            return True
+        before, self._facts[key] = self._facts.get(key), value
+        return bool(value != before)
 
     def _join(self, pieces: list[memoryview], tags: list[Tag]) -> Chunk:
         data = np.frombuffer(b"".join(pieces), np.uint8)  # which also aligns them

@@ -130,7 +130,7 @@ def _watch_level(channel: Any, row: int, index: int, x: float, y: float, found: 
     rail = _rail(channel)
     channel.flat_x = _flat_length(channel.flat_x, x, channel.x, rail, channel.step)
     channel.flat_y = _flat_length(channel.flat_y, y, channel.y, rail, channel.step)
-    if size >= rail:
+    if size >= rail and size:
         channel.peak_at = index
         is_flat = max(channel.flat_x, channel.flat_y) >= 3
         _extend(channel.clipped, index, is_flat or _is_full_scale(channel))
@@ -166,15 +166,28 @@ def _take(channel: Any, row: int, index: int, x: float, y: float, found: list[Fi
     channel.x, channel.y = x, y
 
 
+@inlined
+def _is_silent(channel: Any, values: Array, stop: int) -> Any:
+    """Whether these are more zeros, with nothing to be reported or forgotten before `stop`."""
+    is_zero = True
+    for at in range(len(values)):
+        is_zero &= values[at] == 0
+    is_kept = stop - channel.peak_at <= _PEAK_LIFE or not channel.peak
+    is_due = stop - max(channel.run_start, channel.reported_to) >= LONGEST
+    return is_zero and is_kept and not (is_due and _is_stuck(channel, stop))
+
+
 @called
 def _skips(channel: Any, values: Array, axes: int, index: int) -> bool:
     """Pass over a stretch in which nothing happens, as `_take` would. It has one sample more."""
     count = len(values) - axes
     stop = index + count // axes
+    if _is_over(channel.clipped, stop) or _is_over(channel.invalid, stop):
+        return False
+    if channel.x == 0 and channel.y == 0 and _is_silent(channel, values, stop):
+        return True
     if (
         channel.changes < _PROBATION
-        or _is_over(channel.clipped, stop)
-        or _is_over(channel.invalid, stop)
         or stop - channel.peak_at > _PEAK_LIFE
         or (stop - channel.longest_at > _HALF_LIFE and channel.longest_run > _SHORT_RUN)
         or index - channel.run_start > _SHORT_RUN // 2

@@ -15,7 +15,7 @@ from renyiflow import blocks as b
 from renyiflow.blocks.network import endpoint, sending
 from renyiflow.blocks.network.live import Losses
 from renyiflow.errors import FormatError, ParameterError, WiringError
-from renyiflow.flowgraphs import Tag
+from renyiflow.flowgraphs import Chunk, Tag
 from renyiflow.formats import gr_stream, pmt
 from tests.conftest import free_address
 from tests.reference import draw
@@ -336,3 +336,30 @@ def test_a_later_receiver_learns_the_rate(pool, folder, sends, receives, caplog)
     finally:
         graph.stop()
     assert ("a receiver left" in caplog.text) == (sends == "push")
+
+
+def test_a_publisher_that_may_drop_repeats_a_tuning_that_has_changed(address):
+    context, sink = zmq.Context(), b.ZmqSink(address, pass_tags=True)
+    tunings = {0: 1e6, 2: 2e6}
+    sink.open()
+    try:
+        (subscriber := context.socket(zmq.SUB)).connect(address)
+        subscriber.subscribe(b"")
+        while not sink.has_newcomer:
+            sink.ready()
+        for at in range(5):
+            tags = (Tag(at, "frequency", tunings[at]),) if at in tunings else ()
+            sink.write(Chunk(np.zeros(1), start=at, tags=tags))
+        messages = [gr_stream.parse(memoryview(subscriber.recv())) for _ in range(5)]
+    finally:
+        context.destroy(linger=0), sink.close()
+    told = [[value for *_, value in message.tags] for message in messages]
+    assert told == [[1e6], [], [2e6], [2e6], [2e6]]
+
+
+def test_a_repeated_tuning_is_one_tag(pool, bare, address):
+    tunings = {0: 1e6, 10: 1e6, 30: 2e6, 40: 2e6}
+    frames = [frame(at, tags=[(at, "frequency", hertz)]) for at, hertz in tunings.items()]
+    pool.submit(feed, bare, address, frames)
+    tags = [Tag(0, "frequency", 1e6), Tag(30, "gap", 10), Tag(30, "frequency", 2e6)]
+    assert collect(source(address), 40).tags == tags
