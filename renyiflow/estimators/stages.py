@@ -10,7 +10,7 @@ import numpy as np
 
 from renyiflow import rules
 from renyiflow.estimators import simd
-from renyiflow.estimators.compiler import called, copy, inlined
+from renyiflow.estimators.compiler import copy, inlined
 from renyiflow.estimators.gaussian import SLOPE, negative_log
 from renyiflow.estimators.samples import Array
 from renyiflow.estimators.simd import LANES
@@ -38,7 +38,7 @@ class Tile(NamedTuple):
 COUNT, SEEN = range(2)
 
 
-@called
+@inlined
 def load(tile: Tile, start: int, parts: Array) -> None:
     """Take samples whose I and Q are interleaved."""
     xs, ys = tile.points[0, start:], tile.points[-1, start:]
@@ -60,7 +60,7 @@ def _all_valid(points: Array, first: int, stop: int) -> bool:
     return is_valid
 
 
-@called
+@inlined
 def gather(tile: Tile, start: int, length: int, history: Array, seen: int) -> None:
     """Drop invalid samples, put the history before the rest, and keep the new history."""
     points, count = tile.points, length
@@ -91,7 +91,7 @@ def save_tracker(tracker: Tracker, fields: Array) -> None:
         fields[index] = value
 
 
-@called
+@inlined
 def track_guarded(
     tile: Tile, start: int, fields: Array, has_steps: bool, settings: Settings
 ) -> None:
@@ -106,7 +106,7 @@ def track_guarded(
     save_tracker(tracker, fields)
 
 
-@called
+@inlined
 def track_literal(tile: Tile, start: int, fields: Array, settings: Settings) -> None:
     """The same by eq. 9, where a sample's width comes from the samples before it."""
     xs, ys, variance = tile.points[0, start:], tile.points[-1, start:], fields[0]
@@ -117,7 +117,7 @@ def track_literal(tile: Tile, start: int, fields: Array, settings: Settings) -> 
     fields[0] = variance
 
 
-@called
+@inlined
 def sum_windows(tile: Tile, gap: int, window: int, fixed_variance: float) -> None:
     """Sum the kernel over each sample's window. A fixed variance of zero means a tracked one."""
     span, variances = gap + window, simd.splat(fixed_variance)
@@ -148,7 +148,7 @@ def _peaks(slopes: simd.Vector, axes: int) -> simd.Vector:
     return peaks if axes == 2 else simd.sqrt(peaks)
 
 
-@called
+@inlined
 def find_peaks(tile: Tile) -> None:
     """What `sum_windows` does on the way, for a tile whose sums come from elsewhere."""
     for first in range(0, tile.counts[COUNT], LANES):
@@ -161,7 +161,7 @@ def _suits(points: Array, least: float, greatest: float) -> bool:
     return points.itemsize == 8 or (suits_float32(least) and suits_float32(greatest))
 
 
-@called
+@inlined
 def recur_guarded(tile: Tile, potential: float, gap: int, window: int, settings: Settings) -> float:
     """Turn window sums into potentials, in place. Returns the last."""
     values, peaks, weights = tile.values, tile.peaks, tile.weights
@@ -206,7 +206,7 @@ def _recur_by_sixteen(
     return len(values) - len(values) % LANES
 
 
-@called
+@inlined
 def recur_literal(
     tile: Tile,
     start: int,
@@ -247,7 +247,7 @@ def recur_literal(
     return potential
 
 
-@called
+@inlined
 def report(tile: Tile, length: int, first: int, stride: int, out: Array) -> None:
     """Fill `out` with the entropies from `first` on. A skipped sample repeats the one before."""
     values, packed = tile.values, tile.counts[COUNT]
