@@ -41,10 +41,7 @@ class Entropy(Block):
         keep = self._decimation.kept(chunk)
         samples = self._arranged(chunk.samples)
         step = None if chunk.step is None else self._arranged(chunk.step)
-        if isinstance(self.estimator, ForgettingEntropy):
-            readings = self.estimator.update(samples, step=step, keep=keep)
-        else:
-            readings = self.estimator.update(samples, step=step)[:, keep]
+        readings = self.estimator.update(samples, step=step, keep=keep)
         yield self._decimation.output(chunk, readings, "entropy")
 
     def _arranged(self, values: Samples) -> Samples:

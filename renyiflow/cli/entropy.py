@@ -3,23 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from renyiflow.cli.messages import reporting_errors
-from renyiflow.cli.options import Cluster, Streams, with_groups
+from renyiflow.cli.options import Checkpoint, Cluster, DeviceName, Inputs, Streams, with_groups
 
 
 @with_groups
 def entropy(
     streams: Streams,
     cluster: Cluster,
-    inputs: Annotated[
-        list[str],
-        Argument(
-            metavar="INPUT...",
-            help="A recording, -, tcp://, ipc:// or rtl_tcp://. Several become channels.",
-        ),
-    ],
+    inputs: Inputs,
     output: Annotated[
         str | None,
         Option(
@@ -52,12 +46,8 @@ def entropy(
             help="The kernel's width in deviations or, with --exact, in the samples' units.",
         ),
     ] = None,
-    device: Annotated[
-        str | None, Option(metavar="cpu|cuda|auto", help="Where to compute.  [default: cpu]")
-    ] = None,
-    checkpoint: Annotated[
-        Path | None, Option(metavar="FILE", help="Save progress here, and resume if it exists.")
-    ] = None,
+    device: DeviceName = "cpu",
+    checkpoint: Checkpoint = None,
 ) -> None:
     """Track the quadratic Rényi entropy of INPUT, in nats.
 
@@ -69,4 +59,4 @@ def entropy(
         stages = tracking.estimating(
             scale, exact, every, forgetting=forgetting, window=window, sigma=sigma, device=device
         )
-        tracking.track(inputs, output, plot, streams, stages, cluster, checkpoint, device or "cpu")
+        tracking.track(inputs, output, plot, streams, stages, cluster, checkpoint, device)

@@ -4,10 +4,10 @@ import dataclasses
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from renyiflow.cli.messages import reporting_errors
-from renyiflow.cli.options import Streams, with_groups
+from renyiflow.cli.options import Checkpoint, DeviceName, Inputs, Streams, with_groups
 
 
 @dataclasses.dataclass
@@ -36,7 +36,7 @@ class Detection:
         int | None,
         Option(metavar="N", help="A change becomes the baseline after N samples.  [default: 2²²]"),
     ] = None
-    device: Annotated[str, Option(metavar="cpu|cuda|auto", help="Where to compute.")] = "cpu"
+    device: DeviceName = "cpu"
 
 
 @dataclasses.dataclass
@@ -64,20 +64,12 @@ class Outputs:
     listen: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Serve them here.  [default: 127.0.0.1:8642]")
     ] = None
-    checkpoint: Annotated[
-        Path | None, Option(metavar="FILE", help="Save progress here, and resume if it exists.")
-    ] = None
+    checkpoint: Checkpoint = None
 
 
 @with_groups
 def monitor(
-    inputs: Annotated[
-        list[str],
-        Argument(
-            metavar="INPUT...",
-            help="A recording, -, tcp://, ipc:// or rtl_tcp://. Several become channels.",
-        ),
-    ],
+    inputs: Inputs,
     detection: Detection,
     outputs: Outputs,
     streams: Streams,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from renyiflow.errors import ParameterError
 from renyiflow.formats.quantities import parse_hertz
@@ -22,6 +22,17 @@ def _hertz(text: str) -> float:
         return parse_hertz(text)
     except ParameterError as error:
         raise BadParameter(str(error)) from None
+
+
+Inputs = Annotated[
+    list[str],
+    Argument(
+        metavar="INPUT...",
+        help="A recording, -, tcp://, ipc:// or rtl_tcp://. Several become channels.",
+    ),
+]
+Checkpoint = Annotated[Path | None, _option("FILE", "Save progress here, and resume if it exists.")]
+DeviceName = Annotated[str, _option("cpu|cuda|auto", "Where to compute.  [default: cpu]")]
 
 
 @dataclasses.dataclass

@@ -46,7 +46,12 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
     # Numba notices edits to a kernel's own file only. It names its cache after the function, so
     # this makes an edit to any helper start a new one.
     function.__qualname__ += f"_{_FINGERPRINT:08x}"
-    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        _CompilationNotice.advice = "to keep them for later runs, set NUMBA_CACHE_DIR to a folder"
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
@@ -72,11 +77,12 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
     """Explains the pause of a first run, once."""
 
     given = False
+    advice = "later runs load them from disk"
 
     def on_start(self, compilation: Any) -> None:
         if not self.given and compilation.data["dispatcher"].__module__.startswith("renyiflow."):
             self.given = True
-            logger.info("compiling kernels for this processor; later runs load them from disk")
+            logger.info("compiling kernels for this processor; %s", self.advice)
 
     def on_end(self, compilation: Any) -> None:
         pass

@@ -21,6 +21,7 @@ from renyiflow.estimators.grid.store import Grid, Packed, unpack
 from renyiflow.estimators.joint_exact import LEAST_PAIRS, JointChannel
 from renyiflow.estimators.opening import Opening
 from renyiflow.estimators.samples import (
+    ALL,
     Array,
     as_points,
     as_rows,
@@ -78,11 +79,11 @@ class ExactEntropy:
         """The latest reading of each channel."""
         return np.array([each.reading(self._self_terms) for each in self._channels] or [0.0])
 
-    def update(self, x: ArrayLike, *, step: ArrayLike | None = None) -> Array:
+    def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = ALL) -> Array:
         """Take samples shaped (time,) or (channels, time); return the entropy after each.
 
         Vectors, shaped (channels, dimensions, time), give (channels, time) joint entropies.
-        `step` is as for `ForgettingEntropy.update`, and matters only while a width is chosen.
+        The options are those of `ForgettingEntropy.update`. `step` matters only to a chosen width.
         """
         samples = as_samples(x, may_be_vectors=True)
         entropies = np.empty(readings_shape(samples))
@@ -104,7 +105,7 @@ class ExactEntropy:
                 self._channels[row].update(points, known, self._self_terms, out[row, times])
 
         run_by_channel(work, *out.shape)
-        return entropies
+        return entropies[..., keep]
 
     def _fresh_channel(self, axes: int, dimensions: int) -> "_Channel | JointChannel":
         if dimensions > 1:

@@ -13,6 +13,7 @@ from renyiflow.estimators.joint import JointEngine
 from renyiflow.estimators.long_window import LONGEST_DIRECT, LongWindowEngine
 from renyiflow.estimators.recipe import DEFAULT_FORGETTING, Engine, Recipe, Scale, State
 from renyiflow.estimators.samples import (
+    ALL,
     Array,
     as_rows,
     as_samples,
@@ -25,7 +26,6 @@ from renyiflow.estimators.width import require_sigma
 
 MAX_WINDOW = 1 << 20
 MAX_HISTORY = 1 << 28  # values, over all channels
-_ALL = slice(None)
 
 
 class ForgettingEntropy:
@@ -107,7 +107,7 @@ class ForgettingEntropy:
         holder = self._engine or self._restored
         return holder.skipped.copy() if holder else np.zeros(1, np.int64)
 
-    def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = _ALL) -> Array:
+    def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = ALL) -> Array:
         """Take samples shaped (time,) or (channels, time); return the entropy after each.
 
         Vectors, shaped (channels, dimensions, time), give (channels, time) joint entropies. Each

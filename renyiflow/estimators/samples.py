@@ -13,6 +13,7 @@ Array = NDArray[Any]
 
 MAX_CHANNELS = 2**20
 MAX_DIMENSIONS = 64
+ALL = slice(None)
 
 
 def as_samples(

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 SUFFIXES = META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = ".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip"
 CAPTURE_KEYS = "frequency", "time", "gap", "index"  # the last is the stream's own, after a gap
+_BREAK = "renyiflow:break"  # before a capture, an unknown number of samples are missing
+_EXTENSION = {"name": "renyiflow", "version": "1.0.0", "optional": True}
 MAX_METADATA_BYTES = 64 << 20
 _LAST_INDEX = 2**53  # indices stay exact as floats
 _REASONS = {
@@ -220,6 +222,8 @@ def _follow(captures: list[tuple[int, Fields]], recording: StoredRecording) -> N
                 index += lost * is_known
                 recording.runs.append(Run(position, index))
                 recording.tags.append((index, "gap", lost if is_known else None))
+        if capture.get(_BREAK) is True:
+            recording.tags.append((index, "gap", None))
         if "core:frequency" in capture:
             recording.tags.append((index, "frequency", _frequency(capture["core:frequency"])))
         if "core:datetime" in capture:
@@ -251,7 +255,7 @@ def metadata(
     tags: Iterable[tuple[int, str, Any]],
 ) -> str:
     """The text of a .sigmf-meta file. Each tag, which has one of CAPTURE_KEYS, starts a capture."""
-    fields = {
+    fields: Fields = {
         "core:datatype": datatype.name,
         "core:description": description,
         "core:num_channels": channels,
@@ -274,6 +278,8 @@ def metadata(
             captures[-1]["core:frequency"] = float(value)
         elif key == "index":
             captures[-1]["core:global_index"] = int(value)
+        elif key == "gap" and value is None:
+            captures[-1][_BREAK], fields["core:extensions"] = True, [_EXTENSION]
         elif key == "time":
             moment = datetime.datetime.fromtimestamp(value, datetime.UTC)
             captures[-1]["core:datetime"] = moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -20,7 +20,7 @@ WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels with a th
 SEGMENT = 8 * WIDE  # samples of the recurrence that one block takes
 OPTIONS = ("--std=c++17",)
 _FILES = "device.cuh", "common.cuh", "gather.cu", "track.cu", "sums.cu", "recur.cu"
-_INSTALL = "install renyiflow's extra `cuda12` or `cuda13`, to match the driver"
+_INSTALL = "pip install 'renyiflow[cuda12]', or [cuda13] for a driver of CUDA 13"
 
 
 def load_cupy() -> Any:

@@ -118,7 +118,8 @@ def test_gaps_and_restarts_are_tagged_counted_and_keep_indices_true(
     recording = sigmf.fromfile("x")
     recording.validate()
     captures = [list(each.values()) for each in recording.get_captures()]
-    assert captures == [[0, 100], [20, 150], [30, 160]]
+    assert captures == [[0, 100], [20, 150], [30, 160, True]]
+    assert b.FileSource("x").tags == received.tags
 
 
 def test_a_change_of_rate_keeps_time(pool, bare, address, folder):
