@@ -107,17 +107,17 @@ def track(old: Tracker, x: float, y: float, settings: Settings) -> Tracker:
     changes = old.changes if repeated else old.changes + 1.0
     if change < SAME_STEP * step and change < LARGEST_SAMPLE:
         step, next_step, changes = change, UNKNOWN, 0.0
-    if changes >= settings.patience:
+    elif changes >= settings.patience:
         step, next_step, changes = next_step, UNKNOWN, 0.0
 
     # A variance that is far too large or small would take too long to follow: start again.
     # Outliers too rare to raise a variance, given the clipping, do not end a calm stretch.
     from_x, from_y = x - old.anchor_x, y - old.anchor_y
-    moved = (from_x * from_x + from_y * from_y) * settings.per_axis
-    calm = old.calm + (1.0 if moved < CALM_SQUARED * old.variance else -CLIP_SQUARED)
-    anchor_x, anchor_y = old.anchor_x, old.anchor_y
-    if calm < 0.0:
-        anchor_x, anchor_y, calm = x, y, 0.0
+    # The next sample waits for the anchor, so as little as possible stands between the two.
+    is_calm = from_x * from_x + from_y * from_y < CALM_SQUARED / settings.per_axis * old.variance
+    calm = old.calm + 1.0 if is_calm else max(old.calm - CLIP_SQUARED, 0.0)
+    stays = is_calm or old.calm >= CLIP_SQUARED
+    anchor_x, anchor_y = old.anchor_x if stays else x, old.anchor_y if stays else y
     if max(calm, old.clipped) >= settings.patience or old.age == 0.0:
         return Tracker(x, y, 0.0, 1.0, x, y, repeats, x, y, 0.0, 0.0, step, next_step, changes)
 

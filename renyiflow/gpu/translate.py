@@ -51,8 +51,9 @@ def _statement(node: ast.stmt, declared: set[str]) -> str:
             return ""
         case ast.Return(ast.expr() as value):
             return f"return {_expression(value)};"
-        case ast.If(test, body, []):
-            return f"if ({_expression(test)}) {_block(body, declared)}"
+        case ast.If(test, body, otherwise):
+            rest = f" else {_block(otherwise, declared)}" if otherwise else ""
+            return f"if ({_expression(test)}) {_block(body, declared)}{rest}"
         case ast.Assign([ast.Name(name)], value):
             keyword = "" if name in declared else "auto "
             declared.add(name)

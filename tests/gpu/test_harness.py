@@ -130,7 +130,7 @@ def test_without_a_gpu_cuda_fails_and_auto_does_not(harness, monkeypatch):
     with pytest.raises(DeviceError, match="needs an NVIDIA GPU and a driver"):
         paper()
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(DeviceError, match="needs CuPy: install"):
+    with pytest.raises(DeviceError, match="needs CuPy: pip install"):
         paper()
     assert paper("auto", 1).update(np.zeros(1 << 20)).shape == (1 << 20,)
     with pytest.raises(ParameterError, match="cpu, cuda or auto"):
