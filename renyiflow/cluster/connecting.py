@@ -62,6 +62,7 @@ def _local(workers: int) -> Iterator[LocalCluster]:
             # Workers run whatever they are sent, so other users of this computer are kept out.
             security=True,
             dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         ) as cluster,

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -83,7 +84,8 @@ def _skip(file: Any, count: int) -> int:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        with path.open("rb") as stream, _Onward(stream.fileno(), closefd=False) as file:
+        # Some versions of libsndfile close a descriptor that they refuse, so it must be theirs.
+        with path.open("rb") as stream, _Onward(os.dup(stream.fileno())) as file:
             yield file
     except soundfile.LibsndfileError as error:
         kind = "FLAC" if path.suffix.lower() == ".flac" else "WAV"
