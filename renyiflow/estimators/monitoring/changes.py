@@ -75,7 +75,8 @@ def judge(channel: Any, now: int, values: Array, tuning: Tuning) -> bool:
                 sums[kind] = max(sums[kind] + score - DRIFTS[kind], 0.0)
                 moves[kind] += residual
                 ratio = sums[kind] / tuning.thresholds[kind]
-                is_wary |= ratio > (0.0 if which == LEVEL else caution)
+                # To learn a strong change in level would widen the spread, and hide the next.
+                is_wary |= ratio > (0.0 if which == LEVEL and kind else caution)
                 if ratio >= ease and (kind, ratio) > best:
                     best, fired, start, total = (kind, ratio), which, since[kind], moves[kind]
             if score >= tuning.thresholds[_SINGLE] * math.sqrt(ease) and (_SINGLE, raw) > best:
