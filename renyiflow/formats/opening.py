@@ -129,7 +129,7 @@ def _self_described(
     if suffix in _SOUNDS:
         return wav.open_sound(path, iq)
     if suffix in _TABLES:
-        from renyiflow.formats.table import TableRecording  # loads Arrow
+        from renyiflow.formats.tables.reading import TableRecording  # loads Arrow
 
         return TableRecording.at(path, iq, needs_rate)
     if suffix == ".npy":

@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 from renyiflow.blocks import ArraySource, CsvSink
 from renyiflow.errors import FormatError
-from renyiflow.formats import table_rows
 from renyiflow.formats.opening import open_recording
+from renyiflow.formats.tables import rows as table_rows
 from tests.formats.forms import SIGNAL, read
 
 pytestmark = pytest.mark.usefixtures("folder")

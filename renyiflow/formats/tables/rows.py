@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pyarrow import compute, csv
 
 from renyiflow.errors import FormatError
-from renyiflow.formats.table_cells import COMMENT, MISSING, kind_of, split, squeezed
-from renyiflow.formats.table_columns import Column
-from renyiflow.formats.table_layout import Layout
+from renyiflow.formats.tables.cells import COMMENT, MISSING, kind_of, split, squeezed
+from renyiflow.formats.tables.columns import Column
+from renyiflow.formats.tables.layout import Layout
 
 MAX_LINE = 1 << 16  # characters
 _BLOCK = 1 << 20  # characters

@@ -3,7 +3,7 @@
 import re
 
 from renyiflow.errors import FormatError
-from renyiflow.formats.table_columns import Column, counts
+from renyiflow.formats.tables.columns import Column, counts
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 

@@ -1,4 +1,4 @@
-"""Columns of samples in CSV or TSV."""
+"""A table as a recording: checked whole when it is opened, and then streamed."""
 
 import bisect
 import contextlib
@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from renyiflow.errors import FormatError
-from renyiflow.formats import table_columns, table_layout, table_rows
 from renyiflow.formats.recording import Reading, Recording, require_pairs
-from renyiflow.formats.table_clock import Clock
-from renyiflow.formats.table_layout import Layout
+from renyiflow.formats.tables.clock import Clock
+from renyiflow.formats.tables.columns import are_named_iq, unit_of
+from renyiflow.formats.tables.layout import Layout, sniff
+from renyiflow.formats.tables.rows import blocks, whole_lines
 
 logger = logging.getLogger(__name__)
 
@@ -43,12 +44,12 @@ class TableRecording(Recording):
     def at(cls, path: Path, iq: bool | None, needs_rate: bool) -> Self:
         """Goes through the whole file, to count and check its rows and note where to seek."""
         with _opened(path) as file:
-            head = table_rows.whole_lines(file).split("\n", _HEAD_LINES)[:_HEAD_LINES]
-            layout = table_layout.sniff(head)
+            head = whole_lines(file).split("\n", _HEAD_LINES)[:_HEAD_LINES]
+            layout = sniff(head)
             marks, length, clock = _survey(file, layout)
             if not layout.channels:
                 raise FormatError("it has no column of plain numbers, other than times")
-        is_iq = table_columns.are_named_iq(layout.channels) if iq is None else iq
+        is_iq = are_named_iq(layout.channels) if iq is None else iq
         recording = cls(
             name=str(path),
             files=[path],
@@ -82,7 +83,7 @@ class TableRecording(Recording):
     def _take_rate(self, clock: Clock) -> str | None:
         """Returns what stood in the way, if anything."""
         time = self.layout.time[-1] if self.layout.time else None
-        unit, interval = table_columns.unit_of(time) if time else None, self.layout.interval
+        unit, interval = unit_of(time) if time else None, self.layout.interval
         if time and unit and (rate := clock.rate(unit)):
             self.declare("rate", rate, f"the times in {time}, in units of {unit:g} s")
             if _UNIX_TIMES[0] < (start := clock.first * unit) < _UNIX_TIMES[1]:
@@ -102,11 +103,11 @@ class TableRecording(Recording):
         end = mark.position  # of what has been parsed
         with _opened(self.path) as file:
             file.seek(mark.offset)
-            blocks = table_rows.blocks(file, self.layout, mark.line)
+            unread = blocks(file, self.layout, mark.line)
             for first in range(start, self.length, count):
                 stop = min(first + count, self.length)
                 while end < stop:
-                    if (block := next(blocks, None)) is None:
+                    if (block := next(unread, None)) is None:
                         raise FormatError("it was cut short while it was being read")
                     held.append(block.samples)
                     end += block.samples.shape[1]
@@ -125,7 +126,7 @@ def _survey(file: TextIO, layout: Layout) -> tuple[list[_Mark], int, Clock]:
     for _ in range(layout.titles):
         file.readline()
     marks, length, clock = [], 0, Clock()
-    for block in table_rows.blocks(file, layout, layout.titles + 1, is_timed=True):
+    for block in blocks(file, layout, layout.titles + 1, is_timed=True):
         marks.append(_Mark(length, block.offset, block.line))
         length += block.samples.shape[1]
         layout.remarks += block.remarks

@@ -10,8 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from renyiflow.errors import FormatError
-from renyiflow.formats import table_columns, table_marks
-from renyiflow.formats.table_cells import (
+from renyiflow.formats.tables.cells import (
     COMMENT,
     MISSING,
     SPREADSHEET_ERROR,
@@ -20,7 +19,8 @@ from renyiflow.formats.table_cells import (
     split,
     squeezed,
 )
-from renyiflow.formats.table_columns import Column
+from renyiflow.formats.tables.columns import Column, left_out, roles
+from renyiflow.formats.tables.marks import has_decimal_commas, refuse_split_decimals
 
 _SEPARATORS = "\t;|, "  # by preference
 _UNITS = re.compile(r"[(\[].*[)\]]|[mµμunk]?[sVA]|-|(?i:seconds?|volts?|amperes?|sequence)|")
@@ -49,7 +49,7 @@ class Layout:
             bisect.insort(self.channels, column, key=lambda each: each.number)
         else:
             column.kind = kind_of(cell) or "text"
-            self.remarks.append(table_columns.left_out(column))
+            self.remarks.append(left_out(column))
 
 
 def sniff(lines: Sequence[str]) -> Layout:
@@ -90,19 +90,18 @@ def sniff(lines: Sequence[str]) -> Layout:
     columns = _columns(samples, kinds, labels)
     if separator == ",":
         names = next((line for line in reversed(lines[:titles]) if line.strip()), "")
-        table_marks.refuse_split_decimals(columns, names, lines[titles])
-    has_decimal_commas = table_marks.has_decimal_commas(columns, separator)
-    roles = table_columns.roles(columns)
+        refuse_split_decimals(columns, names, lines[titles])
+    sorted_out = roles(columns)
     return Layout(
         separator,
-        has_decimal_commas,
+        has_decimal_commas(columns, separator),
         titles,
         width,
-        roles.channels,
+        sorted_out.channels,
         [each for each in columns if each.kind == "empty"],
-        roles.time,
+        sorted_out.time,
         _stated_interval(heading),
-        remarks + roles.remarks,
+        remarks + sorted_out.remarks,
     )
 
 

@@ -1,0 +1,1 @@
+"""Columns of samples in CSV or TSV."""
