@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from examples import paper_figures
+from renyiflow.blocks import RawSink, Scenario
 from tests.gpu.harness import Card
-from tests.reference import draw
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,7 +23,8 @@ def code_in(page, language):
 
 @pytest.fixture
 def capture(folder):
-    np.uint8(128 + 9 * draw("gaussian", 60_000)).tofile("capture.cu8")
+    """What the README has a reader make."""
+    (Scenario(length=1 << 20) | RawSink("capture.cu8")).run()
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,8 @@ def capture(folder):
 )
 def test_python_in_the_docs(page, capture, monkeypatch, capsys):
     """A comment after `print(...)` is what it must print."""
-    monkeypatch.setitem(sys.modules, "cupy", Card())
+    if page.name == "gpu.md":
+        monkeypatch.setitem(sys.modules, "cupy", Card())
     code = "\n".join(code_in(page, "python"))
     exec(code, {"__name__": "page"})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)

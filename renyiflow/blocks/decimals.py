@@ -24,7 +24,8 @@ def as_exact_csv(labels: list[Array], values: Array) -> memoryview:
     import pyarrow as arrow  # slow to load
     from pyarrow import compute
 
-    numbers = values.T.ravel().astype(np.float32 if values.dtype == np.float32 else float)
+    kind = {"b": np.uint8, "i": np.int64, "u": np.uint64}.get(values.dtype.kind, float)
+    numbers = values.T.ravel().astype(np.float32 if values.dtype == np.float32 else kind)
     cells = arrow.FixedSizeListArray.from_arrays(arrow.array(numbers).cast("str"), len(values))
     columns = [arrow.array(each.round(9)).cast("str") for each in labels]
     columns.append(compute.binary_join(cells.cast(arrow.list_(arrow.string())), ","))

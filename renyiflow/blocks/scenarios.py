@@ -10,7 +10,7 @@ import numpy as np
 
 from renyiflow.blocks.file_sinks import FileSink
 from renyiflow.blocks.synthetic import Synthetic
-from renyiflow.errors import ParameterError, require_count
+from renyiflow.errors import ParameterError, require_count, require_positive
 from renyiflow.estimators.samples import Array
 from renyiflow.flowgraphs import Chunk, Tag
 from renyiflow.flowgraphs.chunk import tags_within
@@ -55,6 +55,7 @@ class Scenario(Synthetic):
             "jamming" (noise over the whole band), "clipping" or "stuck"; "mixed" for each in
             turn; or "noise" for none.
         snr: A signal's mean power over that of the noise, in dB.
+        frequency: A tuning to tag the stream with, in Hz.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Scenario(Synthetic):
         channels: int = 1,
         length: int | None = None,
         rate: float | None = None,
+        frequency: float | None = None,
         seed: int = 0,
         chunk_length: int | None = None,
     ) -> None:
@@ -76,6 +78,7 @@ class Scenario(Synthetic):
         if not -100 <= snr <= 100:
             raise ParameterError(f"snr must be from −100 to 100 dB, not {snr!r}")
         self._name, self._snr, self._seed = name, snr, require_count("seed", seed, least=0)
+        self._frequency = None if frequency is None else require_positive("frequency", frequency)
         self._period = functools.lru_cache(1)(self._make_period)
 
     def _make_period(self, number: int) -> tuple[Array, list[Tag]]:
@@ -104,7 +107,8 @@ class Scenario(Synthetic):
             np.clip(during.view(np.float32) / NOISE_DEVIATION, -1, 1, out=during.view(np.float32))
         elif event == "stuck":
             during[:] = during[0]
-        return samples, [] if event == "noise" else [Tag(start, "truth", truth)]
+        tuning = [Tag(0, "frequency", self._frequency)] if self._frequency and not number else []
+        return samples, tuning + ([] if event == "noise" else [Tag(start, "truth", truth)])
 
     def next_chunk(self, count: int) -> Chunk:
         samples, tags = self._period(self.position // PERIOD)

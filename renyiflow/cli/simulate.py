@@ -66,6 +66,7 @@ def simulate(
                 channels=1 if streams.interleaved is None else streams.interleaved,
                 length=streams.samples or (_FILE_LENGTH if is_file else None),
                 rate=_RATE if streams.rate is None else streams.rate,
+                frequency=streams.frequency,
                 seed=seed,
             )
             truth = truth or Path(f"{output if is_file else 'simulation'}.truth.jsonl")

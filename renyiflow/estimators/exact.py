@@ -27,6 +27,7 @@ from renyiflow.estimators.samples import (
     as_rows,
     as_samples,
     as_steps,
+    check_keep,
     check_same_stream,
     describe,
     readings_shape,
@@ -89,6 +90,7 @@ class ExactEntropy:
         entropies = np.empty(readings_shape(samples))
         if not samples.size:
             return entropies
+        check_keep(keep)
         rows, out = as_rows(samples), as_rows(entropies)
         if not self._channels:
             self._channels = [self._fresh_channel(*shape_of(rows)[1:]) for _ in rows]

@@ -18,6 +18,7 @@ from renyiflow.estimators.samples import (
     as_rows,
     as_samples,
     as_steps,
+    check_keep,
     check_same_stream,
     readings_shape,
     shape_of,
@@ -124,8 +125,7 @@ class ForgettingEntropy:
         samples = as_samples(x, may_stay_on_gpu=self._device != "cpu", may_be_vectors=True)
         if not samples.size:
             return np.empty(readings_shape(samples))
-        if keep.step is not None:
-            require_count("the step of keep", keep.step)
+        check_keep(keep)
         rows = as_rows(samples)
         engine = self._engine or self._start(rows)
         check_same_stream(rows, self._shape, dimensions=self._shape[2])

@@ -137,10 +137,10 @@ def _recur(
             copy(history[row, axis], points[axis])
         for index in range(out.shape[1]):
             if _place(parts[number, :, index], points, at):
+                known = steps[number, :, index, 0] if len(steps) else inverse_widths[:0]
                 weight, log_height = _track_all(
-                    points, at, steps[number, :, index, 0], trackers[row], inverse_widths,
-                    scale, settings,
-                )  # fmt: skip
+                    points, at, known, trackers[row], inverse_widths, scale, settings
+                )
                 filled = min(seen[row] - gap, window)
                 if weight and filled > 0:
                     others = range(at - gap - filled, at - gap)

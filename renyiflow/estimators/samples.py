@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from renyiflow.devices import as_cupy, is_on_gpu, to_host
-from renyiflow.errors import ParameterError
+from renyiflow.errors import ParameterError, require_count
 from renyiflow.rules import LARGEST_SAMPLE
 
 Array = NDArray[Any]
@@ -56,6 +56,13 @@ def check_shape(shape: tuple[int, ...], may_be_vectors: bool = False) -> None:
         raise ParameterError(
             f"samples are (channels, time), with 1 to {MAX_CHANNELS:,} channels; got {shape}"
         )
+
+
+def check_keep(keep: object) -> None:
+    if not isinstance(keep, slice):
+        raise ParameterError(f"keep is a slice, such as slice(99, None, 100), not {keep!r}")
+    if keep.step not in (None, 1):
+        require_count("the step of keep", keep.step)
 
 
 def as_rows(samples: Array) -> Array:

@@ -34,6 +34,7 @@ class Block:
     is_view = False  # it only shows the stream, so a run may resume with or without it
     finished = False  # set it to end the stream early
     has_run = False
+    kept_to = 0  # the source's index that its output reaches, if `restore` has not cut that back
     stopping = threading.Event()  # the runner's own, once running. A block that waits must watch it
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -96,7 +97,7 @@ class Block:
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint saves: by default, every attribute that holds data or an estimator."""
-        ours = {"_arguments", "has_run", "stopping", "_device", *self.incidental}
+        ours = {"_arguments", "has_run", "kept_to", "stopping", "_device", *self.incidental}
         attributes = {
             name: value
             for name, value in vars(self).items()
@@ -147,6 +148,9 @@ class Source(Block):
         return self.chunk_length or max(
             CHUNK_SAMPLES // channels, min(4 * CHUNK_SAMPLES // channels, 1024), 64
         )
+
+    def skip_to(self, index: int) -> None:
+        """On resuming, output up to `index` was kept. What cannot replay must number from there."""
 
     def emit(self, samples: Samples, tags: Sequence[Tag] = ()) -> Chunk:
         """The next chunk of the stream."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from renyiflow.errors import CheckpointError, naming
 from renyiflow.flowgraphs import saving
-from renyiflow.flowgraphs.block import Block, walk
+from renyiflow.flowgraphs.block import Block, Source, walk
 
 VERSION = 1
 
@@ -72,6 +72,10 @@ def load(path: Path, graph: Block) -> None:
     _check_same(path, saved, [_outline(block) for block in blocks])
     for block, entry in zip(blocks, saved, strict=True):
         block.restore(saving.decode(entry["state"], arrays))
+    kept_to = max(block.kept_to for block in blocks)
+    for block in blocks:
+        if isinstance(block, Source):
+            block.skip_to(kept_to)
 
 
 def _check_same(path: Path, saved: list[dict[str, Any]], present: list[dict[str, Any]]) -> None:

@@ -146,6 +146,12 @@ def test_csv_keeps_every_digit():
     assert_array_equal(np.float64(rows[3]), [3, 0.75, *x[:, 3].copy().view(float)])
 
 
+def test_csv_keeps_large_integers():
+    values = [10**10, 2**53 + 1, -1_700_000_000_123_456_789]
+    (b.ArraySource(values) | b.CsvSink("x.csv")).run()
+    assert [int(line.split(",")[1]) for line in Path("x.csv").read_text().split()[1:]] == values
+
+
 def test_fast_decimals_are_pythons():
     values = np.r_[
         0, -0.9999999, 9.9999996, 1e17, draw("gaussian", 2000) * np.geomspace(1e-8, 1e9, 2000)

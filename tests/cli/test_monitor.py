@@ -191,4 +191,9 @@ def test_bad_options_are_named(run, options, words):
 
 
 def test_too_few_frames_are_not_passed_off_as_quiet(run):
-    assert "too few to learn a baseline" in run("monitor scene.cf32 --channels 4096")[2]
+    assert "too few for a sound baseline" in run("monitor scene.cf32 --channels 4096")[2]
+
+
+def test_a_simulated_tuning_reaches_the_events(run, folder):
+    run("simulate s.sigmf-meta --scenario tone --samples 65536 --frequency 433.92M")
+    assert json.loads(run("monitor s.sigmf-meta")[1])["frequency"] == 433.92e6

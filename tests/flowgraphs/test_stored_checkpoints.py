@@ -1,5 +1,6 @@
 """A checkpoint of each released format must go on resuming. Never write these files again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def graph():
     )
 
 
-@pytest.mark.parametrize("version", sorted(STORED.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("version", sorted(STORED.glob("version-*")), ids=lambda path: path.name)
 def test_resumes_to_the_output_of_an_unbroken_run(version, folder):
     graph().run()
     expected = np.load("h.npy")
@@ -39,3 +40,24 @@ def test_resumes_to_the_output_of_an_unbroken_run(version, folder):
     assert 0 < np.load("h.npy").shape[1] < expected.shape[1]
     assert graph().run("checkpoint").resumed
     np.testing.assert_allclose(np.load("h.npy"), expected, rtol=0, atol=1e-4)
+
+
+def monitor():
+    """Stored in the middle of a signal, with one more in its log."""
+    scene = b.Scenario("tone", length=200_000, rate=1e6, frequency=1e8, chunk_length=8192)
+    filtered = scene | b.FrequencyShift(1e3) | b.FirFilter(decimation=2) | b.Monitor(4)
+    return filtered | b.EventSink("events.jsonl")
+
+
+@pytest.mark.parametrize("version", sorted(STORED.glob("monitor-*")), ids=lambda path: path.name)
+def test_a_monitor_resumes_to_the_events_of_an_unbroken_run(version, folder):
+    def logged():
+        events = map(json.loads, Path("events.jsonl").read_text().splitlines())
+        return [(event["kind"], event["frequency"], round(event["start"], -4)) for event in events]
+
+    monitor().run()
+    expected = logged()
+    shutil.copytree(version, folder, dirs_exist_ok=True)
+    assert 0 < len(logged()) < len(expected)
+    assert monitor().run("checkpoint").resumed
+    assert logged() == expected

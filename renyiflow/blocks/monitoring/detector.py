@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from renyiflow.blocks.monitoring.holes import Holes
 from renyiflow.blocks.monitoring.statistics import NAMES
 from renyiflow.errors import ParameterError, WiringError, require_count, require_positive
 from renyiflow.estimators.monitoring import changes, detection
-from renyiflow.estimators.monitoring.channel import SILENCE, WATCHED, Tuning
+from renyiflow.estimators.monitoring.channel import CHANNEL, SILENCE, WATCHED, Tuning
 from renyiflow.estimators.monitoring.frames import FrameStatistics, null_spreads
 from renyiflow.estimators.monitoring.merging import Signal
 from renyiflow.estimators.samples import Array
@@ -151,6 +152,11 @@ class Detector(Block):
             return []
         tuning = self._tuning(self._end, _bank_width(self._end))
         return self._events(detection.finish(self._channels, self._end.start, tuning), self._end)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        # A file does not record that the type is aligned, and Numba would compile for it anew.
+        self._channels = None if self._channels is None else self._channels.astype(CHANNEL)
 
     def drain(self) -> Iterator[Chunk]:
         if end := self._end:

@@ -76,12 +76,13 @@ class EventSink(Block):
                 # A line may have been cut by the kill. An unfinished event is open again.
                 try:
                     event = json.loads(line)
-                    identity = _identity(event)
+                    identity, stop = _identity(event), int(event["stop"])
                 except (ValueError, KeyError, TypeError):
                     break
                 if event.get("unfinished") or not line.endswith(b"\n"):
                     break
                 self._written.append(identity)
+                self.kept_to = max(self.kept_to, stop)
                 self.file.size += len(line)
 
     def __repr__(self) -> str:

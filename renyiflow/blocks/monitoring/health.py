@@ -1,6 +1,7 @@
 """The health block."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -90,6 +91,11 @@ class Health(Block):
             if step:
                 self._floors[channel] = axes_of(part.samples.dtype) * step**2 / 4
                 self._floors_due = index | _FLOOR_EVERY - 1
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        # A file does not record that the type is aligned, and Numba would compile for it anew.
+        self._channels = None if self._channels is None else self._channels.astype(faults.CHANNEL)
 
     def drain(self) -> Iterator[Chunk]:
         if end := self._end:

@@ -49,6 +49,6 @@ def shortfall(frames: int) -> str | None:
     if frames > 2 * OPENING:
         return None
     return (
-        f"it makes {frames} frame(s), too few to learn a baseline and then find a signal: "
+        f"it makes {frames} frame(s), too few for a sound baseline, so signals may be missed: "
         "use fewer channels or a shorter frame"
     )

@@ -13,7 +13,7 @@ class Timestamp(Block):
     """Tags a live stream with this computer's time, unless its sender does.
 
     A tag is added at the start, and whenever the count of samples has strayed by a second. So the
-    time is that of arrival, and is good to about a second.
+    time is that of arrival, and is good to about a second unless samples have waited in a queue.
     """
 
     def __init__(self) -> None:

@@ -114,6 +114,10 @@ class LiveSource(Source):
         vars(self).update(state, losses=Losses(**state["losses"]))
         self.resumed()
 
+    def skip_to(self, index: int) -> None:
+        if self.has_begun and index > self.position:
+            self.lose(index - self.position)
+
     def resumed(self) -> None:
         self.break_off("resumed from a checkpoint")
 

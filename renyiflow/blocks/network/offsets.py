@@ -28,6 +28,10 @@ class Numbering:
         """Note the offset that should come next."""
         self._expected = offset
 
+    def skip(self, count: int) -> None:
+        """Note that so many more are known to have been sent."""
+        self._expected += count
+
     def forget(self) -> None:
         """After samples that had no offsets."""
         self._shift = None

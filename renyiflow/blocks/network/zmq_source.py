@@ -188,6 +188,11 @@ class ZmqSource(Receiver):
         self._numbering.restore(state.pop("numbering"))
         super().restore(state)
 
+    def skip_to(self, index: int) -> None:
+        before = self.position
+        super().skip_to(index)
+        self._numbering.skip(self.position - before)
+
     def resumed(self) -> None:
         self._unseen_loss = "resumed from a checkpoint"
 

@@ -1,6 +1,7 @@
 """Our ZeroMQ blocks against each other, and against bare sockets that misbehave."""
 
 import contextlib
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -364,3 +365,26 @@ def test_a_repeated_tuning_is_one_tag(pool, bare, address):
     pool.submit(feed, bare, address, frames)
     tags = [Tag(0, "frequency", 1e6), Tag(30, "gap", 10), Tag(30, "frequency", 2e6)]
     assert collect(source(address), 40).tags == tags
+
+
+@pytest.mark.parametrize(
+    ("offset", "index", "lost"),
+    [(900, 900, 890), (100, 500, None), (0, 500, None), (None, 500, None)],
+)
+def test_a_resumed_stream_is_numbered_past_the_events_that_were_kept(
+    offset, index, lost, pool, bare, folder
+):
+    def run(message):
+        address, received = free_address(), b.Collect()
+        received.is_view = True
+        pool.submit(feed, bare, address, [message])
+        graph = source(address) | b.Health() | b.EventSink("log") | received
+        (graph := graph | b.Callback(lambda _: graph.stop())).run("checkpoint")
+        return received
+
+    run(frame(0) if offset is not None else bytes(40))
+    # As a run that was killed after its checkpoint leaves it.
+    Path("log").write_text('{"kind": "signal", "channel": 0, "start": 400, "stop": 500}\n')
+    assert run(frame(offset) if offset is not None else bytes(40)).indices[0] == index
+    kept, gap = map(json.loads, Path("log").read_text().splitlines())
+    assert (kept["stop"], gap["start"], gap["stop"], gap["samples"]) == (500, 10, index, lost)
