@@ -12,6 +12,10 @@ _CUDA_MEMORY = (2, 13)  # DLPack's numbers for device and managed memory
 _LARGE = 1 << 20  # samples in a call, below which launches and copies outweigh the gain
 _MANY = 256  # channels. The tracker is serial in time, so with fewer the CPU is ahead
 
+# glibc gives freed memory back at once, and pages it in again for the next temporary, until it has
+# seen a larger block freed. This one is never touched. It halves the time of some array code.
+np.empty(16 << 20, np.uint8)
+
 
 def is_on_gpu(array: Any) -> bool:
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
