@@ -85,9 +85,8 @@ class FirFilter(Block):
         self._delay: float | None = None
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
-        samples = (
-            row_major(chunk.on_host()) if chunk.samples.flags.f_contiguous else chunk.on_host()
-        )
+        samples = chunk.on_host()
+        samples = row_major(samples) if samples.flags.f_contiguous else samples
         count = self._grouper.groups_in(chunk.start, chunk.length)
         out = np.empty((chunk.channels, count), working_type(samples, self._filter.is_complex))
         for first, run in self._grouper.take(samples, chunk.start):
