@@ -23,4 +23,5 @@ heading("The monitor's longest run", "Quarter", "Most MiB", "Most open files")
 quarters = [each.max(axis=0) for each in np.array_split(max(rig.usage, key=len), 4)]
 for number, (megabytes, files) in enumerate(quarters, 1):
     row(number, megabytes, int(files))
-assert all(quarters[3] <= quarters[1] + [5, 0]), "memory or open files have grown"
+# One more file is open while a checkpoint is being written.
+assert all(quarters[3] <= quarters[1] + [5, 1]), "memory or open files have grown"
