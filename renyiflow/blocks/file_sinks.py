@@ -128,7 +128,8 @@ class SigMFSink(FileSink):
     """Writes a SigMF recording of floats, with a capture at each gap, and frequency or time tag."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        meta, data = sigmf.pair(Path(path))
+        path = Path(path)
+        meta, data = sigmf.pair(path) if path.exists() else sigmf.usual_pair(path)
         super().__init__(data)
         self._meta = str(meta)
         self.tags: list[Tag] = []  # by position in the file

@@ -98,9 +98,10 @@ def _recordings(folder: Path, format: str | None, reports: dict[str, Report]) ->
     for parent, folders, names in os.walk(folder, onerror=refused):
         folders[:] = (name for name in folders if not name.startswith("."))
         paths = [path for name in names if not (path := Path(parent, name)).is_fifo()]
-        taken = recordings_among(paths, format)
+        found = recordings_among(paths, "any")
+        taken = [path for path in found if format or not _needs_format(path)]
         files += (str(path.relative_to(folder)) for path in taken)
-        unknown += len(recordings_among(paths, "any")) - len(taken)
+        unknown += len(found) - len(taken)
     if unknown:
         suffixes = ", ".join(VAGUE_SUFFIXES)
         logger.warning(
@@ -109,6 +110,11 @@ def _recordings(folder: Path, format: str | None, reports: dict[str, Report]) ->
     if not files:
         raise FormatError(f"{folder} holds no recording")
     return sorted(files)
+
+
+def _needs_format(path: Path) -> bool:
+    is_vague = path.suffix.lower() in VAGUE_SUFFIXES and not understand(path).format
+    return is_vague and path.parent.is_dir()  # and not a member of an archive
 
 
 def _results(
@@ -149,7 +155,7 @@ class _Warnings(logging.Handler):
 def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, Any]) -> Result:
     """One task. It writes nothing, so it is harmless to run again after a worker is lost."""
     path, report = folder / file, Report(file)
-    if path.suffix.lower() not in VAGUE_SUFFIXES or understand(path).format:
+    if not _needs_format(path):
         reader = reader | {"format": None}
     logging.getLogger("renyiflow").addHandler(listener := _Warnings(report.warnings))
     try:

@@ -37,17 +37,22 @@ Fields = dict[str, Any]
 _Name = TypeVar("_Name", bound=PurePath)
 
 
-def pair(path: Path) -> tuple[Path, Path]:
-    """The metadata and data files of a recording that is given by either, or by their stem."""
+def usual_pair(path: Path) -> tuple[Path, Path]:
+    """The metadata and data names of a recording that is given by either, or by their stem."""
     stem = path.stem if path.suffix.lower() in SUFFIXES else path.name
+    return path.with_name(stem + META), path.with_name(stem + DATA)
 
-    def find(suffix: str) -> Path:
-        usual = path.with_name(stem + suffix)
-        if path.suffix.lower() == suffix and path.exists():
+
+def pair(path: Path) -> tuple[Path, Path]:
+    """The same, with each suffix in the case that it has on disk. It may list the folder."""
+
+    def find(usual: Path) -> Path:
+        if path.suffix.lower() == usual.suffix and path.exists():
             return path
         return usual if usual.exists() else _in_any_case(usual, path.parent.glob("*"))
 
-    return find(META), find(DATA)
+    meta, data = usual_pair(path)
+    return find(meta), find(data)
 
 
 def _in_any_case(wanted: _Name, names: Iterable[_Name]) -> _Name:
