@@ -89,7 +89,7 @@ def test_false_alarms_by_the_clock(rng):
         events_of(x, false_alarms="1/hour")
 
 
-@pytest.mark.parametrize("place", [10, 10.5, -32, 31.3])
+@pytest.mark.parametrize("place", [10, 10.5, -32, 31.3, 31.4])
 @pytest.mark.parametrize("snr", [-15, 40])
 def test_a_tone_is_one_event_at_its_time_and_frequency(place, snr, rng):
     x = noise(600_000, rng)
@@ -193,7 +193,7 @@ class Lossy(Source):
 @pytest.mark.parametrize("lost", [0, 10, 100_000])
 def test_a_gap_is_a_gap_and_nothing_else(channels, lost, rng):
     x = noise(400_000, rng) + burst("tone", 40, rng, 0.11, 400_000)
-    x[100_123 + lost :] *= 1 if lost == 10 else -1
+    x[100_123 + lost :] *= -1
     (gap,) = events_of(Lossy(x, 100_123, 100_123 + lost), channels=channels)
     assert gap == {
         "kind": "gap",
