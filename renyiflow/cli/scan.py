@@ -44,7 +44,7 @@ def scan(
             shown[0].show(done)
 
         shown: list[ProgressReport] = []
-        # Stopped like Ctrl-C, so that the cluster is closed and the log written.
+        # Stopped like Ctrl-C, so that the cluster is closed.
         resources.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         settings = vars(cluster) | settings_for(detection)

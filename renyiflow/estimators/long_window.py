@@ -137,9 +137,8 @@ class LongWindowEngine:
         if self._recipe.scale is Scale.FIXED:
             yield 0, np.arange(count)
             return
-        indices = np.arange(count)
-        if self._recipe.scale is Scale.GUARDED:
-            (indices,) = tile.weights[:count].nonzero()
+        is_guarded = self._recipe.scale is Scale.GUARDED
+        indices = tile.weights[:count].nonzero()[0] if is_guarded else np.arange(count)
         while len(indices):
             served = np.empty_like(indices)
             octave, taken = _take_octave(tile.variances, indices, served)
@@ -177,11 +176,8 @@ def _slide(
     place: tuple[int, int, int, bool],
 ) -> int:
     """Move the grid to each sample's window and read its sum. Stops if it is full or stale."""
-    tile, (tables, layout), (start, gap, window, is_fixed) = (
-        Tile(*arrays),
-        store.unpack(grid),
-        place,
-    )
+    tile, (tables, layout) = Tile(*arrays), store.unpack(grid)
+    start, gap, window, is_fixed = place
     points, seen, variances = tile.points, tile.counts[SEEN], tile.variances
     xs, ys, sums = points[0, start:], points[-1, start:], tile.values
     leaving, entering, reading = tables.batches[0], tables.batches[1], tables.batches[2]

@@ -65,8 +65,10 @@ class Run:
             if chunk is not None:
                 # Unless it is saved where a live stream began or broke, a resumed run cannot count
                 # what it has missed since.
-                if is_first or any(tag.key == "gap" and tag.value is None for tag in chunk.tags):
-                    wait, is_first = 0 if is_first else min(wait, self._interval / 100), False
+                if is_first:
+                    wait, is_first = 0, False
+                elif any(tag.key == "gap" and tag.value is None for tag in chunk.tags):
+                    wait = min(wait, self._interval / 100)
                 if chunk.length or chunk.events:
                     yield chunk
                 continue

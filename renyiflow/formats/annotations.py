@@ -32,8 +32,8 @@ def annotated(recording: Recording, events: Iterable[dict[str, Any]], path: Path
 
 def _described(recording: Recording, path: Path) -> Fields:
     """Bare samples beside it are named as its dataset, so that SigMF tools can open the two."""
-    is_iq = next(recording.read(0, 1)).dtype.kind == "c"  # type: ignore[union-attr]
-    datatype = getattr(recording, "datatype", Datatype.named("cf32" if is_iq else "f32"))
+    floats = Datatype.named("cf32" if recording.is_iq else "f32")
+    datatype = getattr(recording, "datatype", floats)
     tags = [(recording.position_of(index), key, value) for index, key, value in recording.tags]
     metadata: Fields = json.loads(
         sigmf.metadata(

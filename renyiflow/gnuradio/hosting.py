@@ -8,9 +8,8 @@ from gnuradio import gr
 from renyiflow.blocks import Entropy, Scaler
 from renyiflow.flowgraphs import Block, Chunk
 
-_BUFFERED = (
-    1 << 17
-)  # samples, over all channels. GNU Radio's own 4,096 leave Python most of the time
+# Samples, over all channels. GNU Radio's own 4,096 leave Python most of the time.
+_BUFFERED = 1 << 17
 
 
 class Hosted(gr.decim_block):  # type: ignore[misc]

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from renyiflow.estimators.compiler import called, copy, inlined
 from renyiflow.estimators.monitoring.channel import (
     COUNT,
@@ -51,8 +53,8 @@ def is_coarse(channel: Any, level: float) -> Any:
 
 
 @inlined
-def power_of(values: Array) -> float:
-    return float(10 ** (values[LEVEL] / 10) * math.cosh(values[OFFSET]) ** 2)
+def power_of(values: Array) -> Any:
+    return 10 ** (values[LEVEL] / 10) * np.cosh(values[OFFSET]) ** 2
 
 
 @inlined

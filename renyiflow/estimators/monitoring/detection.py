@@ -3,12 +3,11 @@
 import numpy as np
 
 from renyiflow.estimators.compiler import listing_kernel
+from renyiflow.estimators.monitoring.baselines import power_of
 from renyiflow.estimators.monitoring.channel import (
     CHANNEL,
     CLOSED,
     COUNT,
-    LEVEL,
-    OFFSET,
     OPEN,
     SILENCE,
     Tuning,
@@ -26,8 +25,7 @@ def fresh(channels: int) -> Array:
 
 def usual_power(state: Array) -> float:
     """Of these channels' baselines together."""
-    level, offset = state[0]["mean"][:, LEVEL], state[0]["mean"][:, OFFSET]
-    return float(np.sum(10 ** (level / 10) * np.cosh(offset) ** 2))
+    return float(power_of(state[0]["mean"].T).sum())
 
 
 def watched_values(statistics: FrameStatistics) -> Array:

@@ -19,6 +19,7 @@ from renyiflow.estimators.monitoring.channel import (
 )
 from renyiflow.estimators.samples import Array
 
+_FIRST, _REVERSED, _SETTLED = range(3)  # a baseline's generation: how it came about
 _LONG = 64  # frames
 _OUTLASTING = 4  # times as long as the opening, for a fall in I/Q to be the true baseline
 _STEP_AFTER = 8  # frames of a spell, before it may be a mere step in level
@@ -37,7 +38,7 @@ def _reverse(channel: Any, tuning: Tuning) -> None:
     start, stop = channel.born, max(channel.start, channel.born + 1)
     level, power = channel.mean[LEVEL], baselines.power_of(channel.mean)
     baselines.adopt(channel, tuning)
-    channel.status, channel.generation = IDLE, 1
+    channel.status, channel.generation = IDLE, _REVERSED
     total = residual_of(channel, LEVEL, level) * (stop - start)
     changes.fire(channel, LEVEL, start, stop, total, tuning)
     channel.status, channel.excess = CLOSED, power
@@ -47,7 +48,7 @@ def _reverse(channel: Any, tuning: Tuning) -> None:
 def _settle(channel: Any) -> None:
     """End the spell, and learn a new baseline."""
     copy(channel.mean, channel.former)
-    channel.status, channel.is_lasting, channel.generation = CLOSED, True, 2
+    channel.status, channel.is_lasting, channel.generation = CLOSED, True, _SETTLED
     channel.learned = channel.gathered = 0
 
 
@@ -62,10 +63,10 @@ def _is_noise(channel: Any, tuning: Tuning) -> Any:
 def _reconsider(channel: Any, now: int, tuning: Tuning) -> None:
     """A few frames of a spell may show that it is the baseline that is the exception."""
     level, length, age = median(channel, LEVEL), now - channel.start, channel.start - channel.born
-    is_opening = channel.generation == 0 and now - channel.born < tuning.settle
+    is_opening = channel.generation == _FIRST and now - channel.born < tuning.settle
     change = residual_of(channel, LEVEL, level)
     is_relief = change < -2 * WANDER and baselines.is_plain_after_signal(channel, tuning)
-    is_back = channel.generation == 2
+    is_back = channel.generation == _SETTLED
     for which in range(COUNT):
         is_back = is_back and is_like(
             channel, which, median(channel, which), channel.former, tuning
