@@ -9,7 +9,7 @@ import numpy as np
 
 import renyiflow as rf
 from benchmarks.timing import best_times, heading, kind, noise, row
-from renyiflow.gpu.card import load_cupy
+from renyiflow.devices import load_cupy
 
 FORGETTING, SIGMA, SAMPLES = 0.002, 0.1, 1 << 24
 CASES = list(itertools.product((False, True), (32, 100, 1000), (64, 4096, 65_536)))

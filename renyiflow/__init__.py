@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from renyiflow.errors import RenyiflowError as RenyiflowError
-    from renyiflow.estimators.adaptive import MinimumEntropyFilter as MinimumEntropyFilter
+    from renyiflow.estimators.adaptive.estimator import MinimumEntropyFilter as MinimumEntropyFilter
     from renyiflow.estimators.batch import entropy as entropy
     from renyiflow.estimators.batch import information_potential as information_potential
     from renyiflow.estimators.density import RunningDensity as RunningDensity
-    from renyiflow.estimators.exact import ExactEntropy as ExactEntropy
-    from renyiflow.estimators.forgetting import ForgettingEntropy as ForgettingEntropy
-    from renyiflow.threads import set_threads as set_threads
+    from renyiflow.estimators.exact.estimator import ExactEntropy as ExactEntropy
+    from renyiflow.estimators.forgetting.estimator import ForgettingEntropy as ForgettingEntropy
+    from renyiflow.numerics.threads import set_threads as set_threads
 
 # Names load on first use, so that `renyiflow --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "ExactEntropy": "estimators.exact",
-    "ForgettingEntropy": "estimators.forgetting",
-    "MinimumEntropyFilter": "estimators.adaptive",
+    "ExactEntropy": "estimators.exact.estimator",
+    "ForgettingEntropy": "estimators.forgetting.estimator",
+    "MinimumEntropyFilter": "estimators.adaptive.estimator",
     "RenyiflowError": "errors",
     "RunningDensity": "estimators.density",
     "entropy": "estimators.batch",
     "information_potential": "estimators.batch",
-    "set_threads": "threads",
+    "set_threads": "numerics.threads",
 }
 __all__ = list(_HOMES)
 

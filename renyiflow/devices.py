@@ -1,5 +1,7 @@
-"""Where arrays are, and where work should run."""
+"""Where arrays are, and how they move between the host and a GPU."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -9,12 +11,36 @@ from renyiflow.errors import DeviceError, ParameterError
 Device = Literal["cpu", "cuda", "auto"]
 
 _CUDA_MEMORY = (2, 13)  # DLPack's numbers for device and managed memory
-_LARGE = 1 << 20  # samples in a call, below which launches and copies outweigh the gain
-_MANY = 256  # channels. The tracker is serial in time, so with fewer the CPU is ahead
+INSTALL = "pip install 'renyiflow[cuda12]', or [cuda13] for a driver of CUDA 13"
 
 # glibc gives freed memory back at once, and pages it in again for the next temporary, until it has
 # seen a larger block freed. This one is never touched. It halves the time of some array code.
 np.empty(16 << 20, np.uint8)
+
+
+def load_cupy() -> Any:
+    """CuPy, once it is known to have a card."""
+    try:
+        import cupy
+    except ImportError:
+        raise DeviceError(f"device cuda needs CuPy: {INSTALL}") from None
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise DeviceError(
+            f"device cuda needs an NVIDIA GPU and a driver as new as CuPy's CUDA: {error}"
+        ) from None
+    return cupy
+
+
+@contextlib.contextmanager
+def explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise DeviceError(
+            f"the GPU is out of memory: use fewer channels, or a shorter chunk or window ({error})"
+        ) from None
 
 
 def is_on_gpu(array: Any) -> bool:
@@ -23,10 +49,12 @@ def is_on_gpu(array: Any) -> bool:
     return array.__dlpack_device__()[0] in _CUDA_MEMORY
 
 
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_on_gpu(value)
+
+
 def as_cupy(array: Any) -> Any:
     """Any array on a GPU as CuPy's, without a copy."""
-    from renyiflow.gpu.card import load_cupy
-
     return load_cupy().from_dlpack(array)
 
 
@@ -34,14 +62,10 @@ def namespace(array: Any) -> Any:
     """NumPy or CuPy, whichever the array belongs to."""
     if not is_on_gpu(array):
         return np
-    from renyiflow.gpu.card import load_cupy
-
     return load_cupy()
 
 
 def to_gpu(array: Any) -> Any:
-    from renyiflow.gpu.card import explaining_memory, load_cupy
-
     with explaining_memory():
         return load_cupy().asarray(array)
 
@@ -54,31 +78,5 @@ def require_device(device: Device) -> Device:
     if device not in ("cpu", "cuda", "auto"):
         raise ParameterError(f"device is cpu, cuda or auto, not {device!r}")
     if device == "cuda":
-        from renyiflow.gpu.card import load_cupy
-
         load_cupy()
     return device
-
-
-def takes_gpu(device: Device, samples: Any, is_serial: bool) -> bool:
-    """Whether a stream that begins with these (channels, time) samples runs on the GPU."""
-    if device != "auto":
-        return device == "cuda"
-    if is_on_gpu(samples):
-        return True
-    if samples.size < _LARGE or (is_serial and len(samples) < _MANY):
-        return False
-    from renyiflow.gpu import card
-
-    try:
-        card.kernels(card.load_cupy(), 2 if samples.dtype.kind == "c" else 1, is_wide=False)
-    except DeviceError:
-        return False
-    return True
-
-
-def placed(samples: Any, device: Device) -> tuple[Any, Device]:
-    """The samples where they should be worked on, and the device that the stream must keep to."""
-    if takes_gpu(device, samples, is_serial=False):
-        return as_cupy(samples) if is_on_gpu(samples) else to_gpu(samples), "cuda"
-    return to_host(samples), "cpu"

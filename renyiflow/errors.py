@@ -26,6 +26,18 @@ class CheckpointError(RenyiflowError, ValueError):
     """A checkpoint cannot be written, or does not belong to this flowgraph."""
 
 
+class OverwriteError(RenyiflowError, ValueError):
+    """An output would replace a file that the run could not make again."""
+
+    @classmethod
+    def of(cls, file: object, why: str = "holds something else") -> "OverwriteError":
+        return cls(f"{file} {why}: choose another name, or replace it with --force (force=True)")
+
+
+class InUseError(RenyiflowError, RuntimeError):
+    """Another run is writing the same output or checkpoint."""
+
+
 class DeviceError(RenyiflowError, RuntimeError):
     """The GPU that was asked for is missing, or too small."""
 

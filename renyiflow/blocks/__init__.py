@@ -3,49 +3,50 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from renyiflow.blocks.adaptive import AdaptiveFilter
-from renyiflow.blocks.array_sources import ArraySource, IterableSource
-from renyiflow.blocks.csv_sink import CsvSink
-from renyiflow.blocks.density import Density
-from renyiflow.blocks.entropy import Entropy, JointEntropy
-from renyiflow.blocks.file_sinks import NpySink, RawSink, SigMFSink
-from renyiflow.blocks.file_source import FileSource
-from renyiflow.blocks.filters import Channeliser, FirFilter, FrequencyShift
-from renyiflow.blocks.head import Head
-from renyiflow.blocks.memory_sinks import Callback, Collect
-from renyiflow.blocks.monitoring.annotations import AnnotationSink
-from renyiflow.blocks.monitoring.clips import Clips
-from renyiflow.blocks.monitoring.detector import Detector
-from renyiflow.blocks.monitoring.event_sinks import EventSink
-from renyiflow.blocks.monitoring.health import Health
-from renyiflow.blocks.monitoring.monitor import Monitor
-from renyiflow.blocks.monitoring.statistics import Statistics
-from renyiflow.blocks.monitoring.timestamp import Timestamp
+from renyiflow.blocks.monitor.clips import Clips
+from renyiflow.blocks.monitor.detector import Detector
+from renyiflow.blocks.monitor.health import Health
+from renyiflow.blocks.monitor.monitor import Monitor
+from renyiflow.blocks.monitor.statistics import Statistics
 from renyiflow.blocks.network.rtl_tcp import RtlTcpSource
-from renyiflow.blocks.plot_sink import PlotSink
-from renyiflow.blocks.scaler import Scaler
-from renyiflow.blocks.scenarios import Scenario, TruthSink
-from renyiflow.blocks.synthetic import Bursts, NoiseSource, ToneSource
-from renyiflow.blocks.throttle import Throttle
+from renyiflow.blocks.processing.adaptive import AdaptiveFilter
+from renyiflow.blocks.processing.density import Density
+from renyiflow.blocks.processing.entropy import Entropy, JointEntropy
+from renyiflow.blocks.processing.filters import Channeliser, FirFilter, FrequencyShift
+from renyiflow.blocks.processing.head import Head
+from renyiflow.blocks.processing.scaler import Scaler
+from renyiflow.blocks.processing.throttle import Throttle
+from renyiflow.blocks.processing.timestamp import Timestamp
+from renyiflow.blocks.sinks.annotations import AnnotationSink
+from renyiflow.blocks.sinks.csv import CsvSink
+from renyiflow.blocks.sinks.events import EventSink
+from renyiflow.blocks.sinks.files import NpySink, RawSink, SigMFSink
+from renyiflow.blocks.sinks.memory import Callback, Collect
+from renyiflow.blocks.sinks.plot import PlotSink
+from renyiflow.blocks.sinks.truth import TruthSink
+from renyiflow.blocks.sources.arrays import ArraySource, IterableSource
+from renyiflow.blocks.sources.files import FileSource
+from renyiflow.blocks.sources.scenarios import Scenario
+from renyiflow.blocks.sources.synthetic import Bursts, NoiseSource, ToneSource
 from renyiflow.flowgraphs import Add, Map, Stack, Tee
 
 if TYPE_CHECKING:
-    from renyiflow.blocks.monitoring.web import WebView
     from renyiflow.blocks.network.srsran import SrsranRelay
     from renyiflow.blocks.network.zmq_events import ZmqEventSink
     from renyiflow.blocks.network.zmq_messages import ZmqMessageSink, ZmqMessageSource
     from renyiflow.blocks.network.zmq_sink import ZmqSink
     from renyiflow.blocks.network.zmq_source import ZmqSource
+    from renyiflow.viewer.server import WebView
 
 # These load on first use, so that the rest neither wait for pyzmq and aiohttp nor need them.
 _LATE = {
-    "SrsranRelay": "network.srsran",
-    "WebView": "monitoring.web",
-    "ZmqEventSink": "network.zmq_events",
-    "ZmqMessageSink": "network.zmq_messages",
-    "ZmqMessageSource": "network.zmq_messages",
-    "ZmqSink": "network.zmq_sink",
-    "ZmqSource": "network.zmq_source",
+    "SrsranRelay": "blocks.network.srsran",
+    "WebView": "viewer.server",
+    "ZmqEventSink": "blocks.network.zmq_events",
+    "ZmqMessageSink": "blocks.network.zmq_messages",
+    "ZmqMessageSource": "blocks.network.zmq_messages",
+    "ZmqSink": "blocks.network.zmq_sink",
+    "ZmqSource": "blocks.network.zmq_source",
 }
 __all__ = [
     "AdaptiveFilter", "Add", "AnnotationSink", "ArraySource", "Bursts", "Callback", "Channeliser",
@@ -61,4 +62,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _LATE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_LATE[name]}"), name)
+    return getattr(importlib.import_module(f"renyiflow.{_LATE[name]}"), name)

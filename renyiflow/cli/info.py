@@ -1,6 +1,5 @@
 """`renyiflow info`."""
 
-import datetime
 import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -10,11 +9,10 @@ from typer import Argument
 from renyiflow.cli.messages import counted, reporting_errors
 from renyiflow.cli.options import FileOptions, with_groups
 from renyiflow.errors import ParameterError
+from renyiflow.events import iso_time
 
 if TYPE_CHECKING:
     from renyiflow.formats.recording import Recording
-
-_EPOCH = datetime.datetime(1970, 1, 1)
 
 
 @with_groups
@@ -56,8 +54,8 @@ def _facts(recording: "Recording") -> Iterator[tuple[str, str, str]]:
     else:
         yield "frequency", "unknown", "nothing states it; --frequency would"
     for index, _, seconds in [tag for tag in recording.tags if tag[1] == "time"][:1]:
-        moment = _EPOCH + datetime.timedelta(seconds=seconds)
-        yield "time", f"{moment.isoformat()}Z at sample {index:,}", why["time"]
+        moment = (iso_time(seconds) or "out of range").replace(".000000", "")
+        yield "time", f"{moment} at sample {index:,}", why["time"]
     if length is None:
         yield "length", "unknown", "it is a pipe"
     else:

@@ -1,5 +1,6 @@
 """The monitor as it runs, in a terminal."""
 
+import contextlib
 import threading
 from collections.abc import Iterator
 
@@ -9,11 +10,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from renyiflow.blocks.monitoring.board import Board, shades
-from renyiflow.blocks.monitoring.event_sinks import as_lines
 from renyiflow.cli.messages import counted
+from renyiflow.events import Event, as_lines
 from renyiflow.flowgraphs import Chunk
-from renyiflow.flowgraphs.chunk import Event
+from renyiflow.viewer.history import History, shades
 
 # No reading, and then from purple to yellow, among a terminal's 256 colours.
 _COLOURS = [f"color({number})" for number in (16, 53, 54, 60, 24, 30, 36, 71, 113, 148, 226)]
@@ -28,12 +28,12 @@ def where(event: Event) -> str:
 
 def cause(event: Event) -> str:
     if "trigger" not in event:
-        return counted(event["samples"], "sample") if event["samples"] else ""
+        return counted(count, "sample") if (count := event["samples"]) else ""
     unit = " dB" if event["trigger"] == "level" else ""
     return f"{event['trigger']} {event['change']:+.2f}{unit}"
 
 
-class LiveView(Board):
+class LiveView(History):
     """Draws on standard error from its own thread. With `prints`, events scroll by above it."""
 
     def __init__(self, total: int | None, prints: bool) -> None:
@@ -56,8 +56,9 @@ class LiveView(Board):
     def close(self) -> None:
         self._is_over.set()
         self._painter.join()
-        self._live.stop()
-        self._print()
+        with contextlib.suppress(OSError):  # the terminal may have been closed
+            self._live.stop()
+            self._print()
 
     def _print(self) -> None:
         if count := len(self._unprinted):
@@ -67,11 +68,12 @@ class LiveView(Board):
             del self._unprinted[:count]
 
     def _paint(self) -> None:
-        while not self._is_over.wait(_REST):
-            self._print()
-            if self.channels:
-                self._live.start()
-                self._live.update(self.picture(self._live.console.width), refresh=True)
+        with contextlib.suppress(OSError):
+            while not self._is_over.wait(_REST):
+                self._print()
+                if self.channels:
+                    self._live.start()
+                    self._live.update(self.picture(self._live.console.width), refresh=True)
 
     def picture(self, width: int) -> RenderableType:
         done = f" ({min(self.position / self._total, 1):.0%})" if self._total else ""

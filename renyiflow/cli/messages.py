@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import typer
 
-from renyiflow.errors import ParameterError, RenyiflowError, WiringError, explain
+from renyiflow.errors import OverwriteError, ParameterError, RenyiflowError, WiringError, explain
 
 FAILED, BAD_USAGE, SIGNALLED = 1, 2, 128  # exit statuses; the last has the signal's number added
 
@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    with contextlib.suppress(BrokenPipeError):
+    with contextlib.suppress(OSError):  # the reader or the terminal may have gone
         print(f"renyiflow: {printable(text)}", file=sys.stderr)
 
 
@@ -45,7 +45,7 @@ def reporting_errors() -> Iterator[None]:
     try:
         yield
     except RenyiflowError as error:
-        is_usage = isinstance(error, ParameterError | WiringError)
+        is_usage = isinstance(error, OverwriteError | ParameterError | WiringError)
         text, status = str(error), BAD_USAGE if is_usage else FAILED
     except OSError as error:
         text, status = explain(error), FAILED

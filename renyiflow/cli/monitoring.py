@@ -6,21 +6,23 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from renyiflow import blocks
-from renyiflow.blocks.monitoring.monitor import SHORT_BURSTS, shortfall
-from renyiflow.blocks.output_file import STANDARD_OUTPUT
+from renyiflow.blocks.monitor.monitor import SHORT_BURSTS, shortfall
+from renyiflow.blocks.sinks.clip_folder import DEFAULT_LIMIT
 from renyiflow.cli import running, streams
 from renyiflow.cli.messages import counted, say
-from renyiflow.cli.monitor import Detection, Outputs
-from renyiflow.cli.options import Streams
+from renyiflow.cli.options import Detection, Outputs, Streams
 from renyiflow.errors import ParameterError
 from renyiflow.flowgraphs import Block, Chunk, Source
 from renyiflow.formats import sigmf
+from renyiflow.storage.output import STANDARD_OUTPUT
 
 
 class _Census(Block):
+    state_fields: ClassVar = {"kinds": "kinds", "frames": "frames"}
+
     def __init__(self) -> None:
         self.kinds: dict[str, int] = {}
         self.frames = 0
@@ -68,14 +70,15 @@ def _event_sink(name: str, source: Source, options: Streams, is_live: bool) -> B
         link = streams.link_for(options, is_live)
         return blocks.ZmqEventSink(name, pmt=bool(options.messages), key=options.out_key, **link)
     if Path(name).suffix.lower() == sigmf.META:
-        return blocks.AnnotationSink(name, source)  # type: ignore[arg-type]
-    return blocks.EventSink(name)
+        return blocks.AnnotationSink(name, source, force=options.force)  # type: ignore[arg-type]
+    return blocks.EventSink(name, force=options.force)
 
 
 def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: Streams) -> None:
     monitor: Block = blocks.Monitor(**settings_for(detection))
     if outputs.clips:
-        monitor = blocks.Clips(monitor, outputs.clips)
+        limit = DEFAULT_LIMIT if outputs.clips_limit is None else outputs.clips_limit
+        monitor = blocks.Clips(monitor, outputs.clips, limit=limit)
     targets = outputs.events or ["-"]
     addresses = (name for name in (*targets, outputs.output or "") if streams.is_address(name))
     streams.check_sockets(options, inputs, next(addresses, None))
@@ -93,14 +96,14 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
     if outputs.output:
         sinks.append(streams.sink_for(outputs.output, options, is_live))
     if outputs.plot:
-        sinks.append(blocks.PlotSink(outputs.plot, title))
+        sinks.append(blocks.PlotSink(outputs.plot, title, force=options.force))
     views: list[Block] = []
     if is_viewed:
         from renyiflow.cli.live_view import LiveView
 
         views.append(LiveView(running.total_of(sources, options.samples), prints))
     if outputs.web or outputs.listen:
-        from renyiflow.blocks.monitoring.web import LISTEN, WebView
+        from renyiflow.viewer.server import LISTEN, WebView
 
         views += [WebView(outputs.listen or LISTEN, title), _Linger()]
 

@@ -1,4 +1,4 @@
-"""The options for inputs and outputs, which every command shares."""
+"""The options that several commands share, or that are passed on as a group."""
 
 import dataclasses
 import functools
@@ -24,6 +24,16 @@ def _hertz(text: str) -> float:
         raise BadParameter(str(error)) from None
 
 
+def _bytes(text: str) -> int:
+    try:
+        return round(parse_hertz(text.rstrip("bB")))
+    except (ValueError, OverflowError):
+        raise BadParameter(f"{text!r} is not a size such as 500M or 20G") from None
+
+
+Force = Annotated[
+    bool, _option(None, "Replace files that this run could not make again.", "--force")
+]
 Inputs = Annotated[
     list[str],
     Argument(
@@ -114,12 +124,74 @@ class Streams(FileOptions):
     curve: Annotated[
         Path | None, _option("FILE", "Encrypt sockets with a key from `renyiflow keygen`.")
     ] = None
+    force: Force = False
 
 
 @dataclasses.dataclass
 class Cluster:
     workers: Annotated[int | None, _option("N", "Processes of a local Dask cluster.")] = None
     scheduler: Annotated[str | None, _option("ADDRESS", "Use a running Dask cluster.")] = None
+
+
+@dataclasses.dataclass
+class Detection:
+    channels: Annotated[
+        int, Option(metavar="N", help="Cut the band into N channels, up to 65,536.")
+    ] = 1
+    false_alarms: Annotated[
+        str | None,
+        Option(
+            metavar="RATE",
+            help="For the whole monitor: for each sample, or such as 2/hour.  [default: 1e-9]",
+        ),
+    ] = None
+    short_bursts: Annotated[
+        bool, Option("--short-bursts", help="Look for bursts of a few hundred samples.")
+    ] = False
+    frame: Annotated[
+        int | None,
+        Option(metavar="N", help="A channel's samples in each reading.  [default: 256 to 32]"),
+    ] = None
+    merge: Annotated[
+        int | None, Option(metavar="N", help="The longest pause within an event, in samples.")
+    ] = None
+    settle: Annotated[
+        int | None,
+        Option(metavar="N", help="A change becomes the baseline after N samples.  [default: 2²²]"),
+    ] = None
+    device: DeviceName = "cpu"
+
+
+@dataclasses.dataclass
+class Outputs:
+    events: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OUT",
+            help="JSON Lines in a file, a .sigmf-meta file, an address, or -. May be repeated.",
+        ),
+    ] = None
+    output: Annotated[
+        str | None,
+        Option("--output", "-o", metavar="OUT", help="Each channel's entropy, as for `entropy`."),
+    ] = None
+    plot: Annotated[Path | None, Option(metavar="FILE", help="A .png, .svg or .pdf summary.")] = (
+        None
+    )
+    clips: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Save the samples around each event.")
+    ] = None
+    clips_limit: Annotated[
+        int | None,
+        _option("BYTES", "The most that the clips' folder may hold.  [default: 1G]", parser=_bytes),
+    ] = None
+    web: Annotated[
+        bool, Option("--web", help="Serve a live page, and Prometheus metrics at /metrics.")
+    ] = False
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Serve them here.  [default: 127.0.0.1:8642]")
+    ] = None
+    checkpoint: Checkpoint = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import typer
 
 from renyiflow.blocks import Head, Stack
-from renyiflow.blocks.output_file import STANDARD_OUTPUT
 from renyiflow.cli.messages import SIGNALLED, say
 from renyiflow.cli.progress import ProgressReport
 from renyiflow.cli.streams import report_losses
 from renyiflow.flowgraphs import Block, Chunk, Flowgraph, Sink, Source
+from renyiflow.storage.output import STANDARD_OUTPUT
 
 
 class _Tally(Sink):
+    state_fields: ClassVar = {"count": "count"}
+
     def __init__(self) -> None:
         self.count = 0  # of the source's samples
 

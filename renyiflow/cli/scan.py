@@ -10,8 +10,7 @@ import typer
 from typer import Argument, Option
 
 from renyiflow.cli.messages import FAILED, counted, printable, reporting_errors, say
-from renyiflow.cli.monitor import Detection
-from renyiflow.cli.options import Cluster, FileOptions, with_groups
+from renyiflow.cli.options import Cluster, Detection, FileOptions, Force, with_groups
 from renyiflow.cli.progress import ProgressReport
 
 if TYPE_CHECKING:
@@ -29,6 +28,7 @@ def scan(
     events: Annotated[
         str, Option(metavar="OUT", help="The log of every file's events, or -.")
     ] = "renyiflow-scan.jsonl",
+    force: Force = False,
 ) -> None:
     """Run the monitor over every recording in FOLDER, on a Dask cluster.
 
@@ -48,7 +48,9 @@ def scan(
         resources.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         settings = vars(cluster) | settings_for(detection)
-        reports = scan(folder, events, reader=reading.for_reader(), progress=progress, **settings)
+        reports = scan(
+            folder, events, reader=reading.for_reader(), progress=progress, force=force, **settings
+        )
         resources.close()
         print(_table(reports), file=sys.stderr if events == "-" else sys.stdout)
     _summarise(reports, events)

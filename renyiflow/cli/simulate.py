@@ -70,7 +70,7 @@ def simulate(
                 seed=seed,
             )
             truth = truth or Path(f"{output if is_file else 'simulation'}.truth.jsonl")
-            extras = [TruthSink(truth)]
+            extras = [TruthSink(truth, force=streams.force)]
         if is_paced and not source.rate:
             raise ParameterError("real time needs a sample rate: give --rate, or --flat-out")
         if output == "-" and not streams.out_format:

@@ -1,6 +1,7 @@
 """The sources and sinks that names and options stand for."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,12 @@ from renyiflow.cli.messages import counted, say
 from renyiflow.cli.options import Streams
 from renyiflow.errors import ParameterError
 from renyiflow.flowgraphs import Block, Source
-from renyiflow.flowgraphs.block import walk
+from renyiflow.flowgraphs.contract import walk
 from renyiflow.formats import sigmf
 from renyiflow.formats.datatypes import COMMON_NAMES
 from renyiflow.formats.names import RAW_SUFFIXES
 
-_SINKS = {
+_SINKS: dict[str, Callable[..., Block]] = {
     ".csv": blocks.CsvSink,
     ".npy": blocks.NpySink,
     **dict.fromkeys(sigmf.SUFFIXES, blocks.SigMFSink),
@@ -89,9 +90,9 @@ def sink_for(name: str, options: Streams, is_live: bool) -> Block:
         return _sender_for(name, options, link_for(options, is_live))
     suffix = Path(name).suffix.lower()
     if suffix in _SINKS:
-        return _SINKS[suffix](name)
+        return _SINKS[suffix](name, force=options.force)
     if options.out_format or suffix in RAW_SUFFIXES:
-        return blocks.RawSink(name, options.out_format)
+        return blocks.RawSink(name, options.out_format, force=options.force)
     if name == "-" or Path(name).is_char_device():
         return blocks.CsvSink(name)
     raise ParameterError(

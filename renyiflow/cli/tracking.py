@@ -1,7 +1,7 @@
 """The flowgraph behind `renyiflow entropy`, and its summary."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from renyiflow.cli import running, streams
 from renyiflow.cli.messages import counted, say
 from renyiflow.cli.options import Cluster, Streams
 from renyiflow.errors import ParameterError
-from renyiflow.estimators.exact import ExactEntropy
-from renyiflow.estimators.forgetting import ForgettingEntropy
+from renyiflow.estimators.exact.estimator import ExactEntropy
+from renyiflow.estimators.forgetting.estimator import ForgettingEntropy
 from renyiflow.flowgraphs import Block, Chunk, Sink, Source
 
 
 class _Range(Sink):
+    state_fields: ClassVar = {"count": "count", "blanks": "blanks", "low": "low", "high": "high"}
+
     def __init__(self) -> None:
         self.count, self.blanks, self.low, self.high = 0, 0, np.inf, -np.inf
 
@@ -71,7 +73,7 @@ def track(
     if output is not None or not plot:
         sinks.append(streams.sink_for(output or "-", options, streams.are_live(inputs)))
     if plot:
-        sinks.append(PlotSink(plot, streams.title_for(inputs)))
+        sinks.append(PlotSink(plot, streams.title_for(inputs), force=options.force))
 
     sources: list[Source] = [streams.source_for(name, options, device) for name in inputs]
     introductions, rest, counter = sources[:], [*before, entropy], entropy.estimator

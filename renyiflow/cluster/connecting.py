@@ -8,7 +8,7 @@ import dask
 from distributed import Client, LocalCluster
 
 from renyiflow.errors import ClusterError, ParameterError, require_count
-from renyiflow.threads import MAX_THREADS, get_threads
+from renyiflow.numerics.threads import MAX_THREADS, get_threads
 
 logger = logging.getLogger(__name__)
 

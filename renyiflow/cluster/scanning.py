@@ -1,6 +1,7 @@
-"""Runs the monitor over a folder, with a task for each recording."""
+"""Runs the monitor over a folder, with a task for each file."""
 
 import collections
+import contextlib
 import logging
 import os
 import sys
@@ -13,19 +14,19 @@ from typing import Any
 from distributed import Client, KilledWorker, as_completed
 
 from renyiflow.blocks import FileSource, Monitor
-from renyiflow.blocks.monitoring.event_sinks import as_lines
-from renyiflow.blocks.monitoring.monitor import shortfall
-from renyiflow.blocks.output_file import check_writable
+from renyiflow.blocks.monitor.monitor import shortfall
 from renyiflow.cluster.connecting import Scheduler, check_choice, connected
 from renyiflow.cluster.ledger import Ledger, Report, stamps
 from renyiflow.errors import ClusterError, FormatError, ParameterError, explain
-from renyiflow.flowgraphs.checkpoints import replacing
-from renyiflow.flowgraphs.chunk import Event
-from renyiflow.flowgraphs.saving import describe
+from renyiflow.events import Event, as_lines
+from renyiflow.flowgraphs.parameters import describe
+from renyiflow.formats import sigmf, storage
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.names import VAGUE_SUFFIXES, understand
 from renyiflow.formats.opening import is_recording, recordings_among
-from renyiflow.threads import single_threaded
+from renyiflow.numerics.threads import single_threaded
+from renyiflow.storage.files import check_writable, locked, replacing
+from renyiflow.storage.log import require_replaceable
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ def scan(
     scheduler: Scheduler = None,
     reader: dict[str, Any] | None = None,
     progress: Callable[[int, int], None] | None = None,
+    force: bool = False,
     **settings: Any,
 ) -> list[Report]:
     """Find the events in every recording under a folder. Returns a report for each, by name.
@@ -52,6 +54,7 @@ def scan(
             at the same path.
         reader: Settings of `FileSource`. A `format` is for the files whose names give none.
         progress: Called with how many files are done, and how many there are.
+        force: Replace the log even if it is not that of a scan.
         settings: Those of `Monitor`.
     """
     folder, reader = Path(folder).resolve(), reader or {}
@@ -66,8 +69,14 @@ def scan(
             raise ParameterError(f"{log} is named like a recording: end the log's name in .jsonl")
     reports: dict[str, Report] = {}
     files = _recordings(folder, reader.get("format"), reports)
-    recipe = describe([metadata.version("renyiflow"), folder, reader, settings])
-    with Ledger(log and log.with_name(f"{log.name}.ledger"), folder, recipe) as ledger:
+    config = describe([metadata.version("renyiflow"), folder, reader, settings])
+    with contextlib.ExitStack() as resources:
+        if log:
+            resources.enter_context(locked(log))
+        if log and not force:
+            require_replaceable(log, of_scan=True)
+        ledger = Ledger(log and log.with_name(f"{log.name}.ledger"), folder, config)
+        resources.enter_context(ledger)
         reports |= {file: report for file in files if (report := ledger.report(file))}
         waiting = [file for file in files if file not in reports]
         total = len(reports) + len(waiting)
@@ -121,23 +130,55 @@ def _results(
     client: Client, folder: Path, files: list[str], reader: dict[str, Any], settings: dict[str, Any]
 ) -> Iterator[Result]:
     # The largest go first, so that the scan does not end waiting for one of them.
-    files = sorted(files, key=lambda file: -_size(folder / file))
-    futures = client.map(_watch, files, folder=folder, reader=reader, settings=settings, pure=False)
-    names = {future.key: file for future, file in zip(futures, files, strict=True)}
+    batches = sorted(_batches(folder, files, client), key=lambda batch: -_size(folder, batch[0]))
+    futures = client.map(
+        _watch_all, batches, folder=folder, reader=reader, settings=settings, pure=False
+    )
+    names = {future.key: batch for future, batch in zip(futures, batches, strict=True)}
     finishing = as_completed(futures, loop=client.loop)
     del futures  # so that the cluster frees each result once it is fetched
     for future in finishing:
         try:
-            yield future.result()
+            yield from future.result()
         except KilledWorker:
-            yield Report(names[future.key], error="every worker that was given it died"), [], b""
+            for file in names[future.key]:
+                yield Report(file, error="every worker that was given it died"), [], b""
         except Exception as error:
             raise ClusterError(f"the cluster failed: {explain(error)}") from error
 
 
-def _size(path: Path) -> int:
-    data = path.with_suffix(".sigmf-data")
-    return sum(each.stat().st_size for each in (path, data) if each.is_file())
+def _archive_of(path: Path) -> Path | None:
+    return path.parent if path.parent.is_file() else None
+
+
+def _batches(folder: Path, files: list[str], client: Client) -> Iterator[tuple[str, ...]]:
+    """A file each, but an archive's recordings in a few groups, since each task must list it."""
+    members: dict[Path | None, list[str]] = {}
+    for file in files:
+        members.setdefault(_archive_of(folder / file), []).append(file)
+    yield from ((file,) for file in members.pop(None, []))
+    threads = max(sum(client.nthreads().values()), 1)
+    for some in members.values():
+        count = -(-len(some) // threads)
+        yield from (tuple(some[first : first + count]) for first in range(0, len(some), count))
+
+
+def _size(folder: Path, file: str) -> int:
+    path = _archive_of(folder / file) or folder / file
+    return sum(
+        each.stat().st_size for each in (path, path.with_suffix(sigmf.DATA)) if each.is_file()
+    )
+
+
+def _watch_all(files: tuple[str, ...], folder: Path, **options: dict[str, Any]) -> list[Result]:
+    """One task. It writes nothing, so it is harmless to run again after a worker is lost."""
+    if not (archive := _archive_of(folder / files[0])):
+        return [_watch(file, folder, **options) for file in files]
+    with storage.keeping_open(archive):
+        with contextlib.suppress(FormatError, OSError):  # each recording will report it
+            places = {stem: place for place, stem in enumerate(sigmf.stems_in(archive))}
+            files = tuple(sorted(files, key=lambda file: places.get(Path(file).name, 0)))
+        return [_watch(file, folder, **options) for file in files]
 
 
 class _Warnings(logging.Handler):
@@ -153,7 +194,6 @@ class _Warnings(logging.Handler):
 
 
 def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, Any]) -> Result:
-    """One task. It writes nothing, so it is harmless to run again after a worker is lost."""
     path, report = folder / file, Report(file)
     if not _needs_format(path):
         reader = reader | {"format": None}
@@ -163,7 +203,7 @@ def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, 
         before = stamps([os.path.relpath(str(each), folder) for each in source.reads()], folder)
         with single_threaded():
             for chunk in source | Monitor(**settings):
-                events += ({"file": file} | event for event in chunk.events)
+                events += ({"file": file, **event} for event in chunk.events)
                 frames += chunk.length
     except Exception as error:
         cause = explain(error).replace(f"{folder}{os.sep}", "")

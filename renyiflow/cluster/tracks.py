@@ -22,15 +22,15 @@ from dask.delayed import delayed
 from renyiflow.blocks import FileSource
 from renyiflow.cluster.connecting import Scheduler, check_choice, connected
 from renyiflow.errors import CheckpointError, ParameterError, require_count
-from renyiflow.estimators.forgetting import ForgettingEntropy
-from renyiflow.estimators.recipe import are_alike
-from renyiflow.estimators.samples import Array, check_shape
-from renyiflow.flowgraphs import Chunk, Source
-from renyiflow.flowgraphs.block import CHUNK_SAMPLES
+from renyiflow.estimators.forgetting.config import are_alike
+from renyiflow.estimators.forgetting.estimator import ForgettingEntropy
+from renyiflow.flowgraphs import Chunk, Source, Stream
 from renyiflow.flowgraphs.chunk import tags_within
 from renyiflow.flowgraphs.decimation import Decimation
+from renyiflow.flowgraphs.ends import CHUNK_SAMPLES
 from renyiflow.formats.recording import Recording
-from renyiflow.threads import single_threaded
+from renyiflow.numerics.samples import Array, check_shape
+from renyiflow.numerics.threads import single_threaded
 
 PIECE_SAMPLES = 1 << 23  # over all channels
 _MEMORIES = 40  # of 1/λ samples each, before a guess
@@ -205,14 +205,18 @@ class ClusterEntropy(Source):
         tasks = self._job.outcomes(pieces, client.persist)
         # Only so many pieces are under way, so a slow sink does not fill the workers' memory.
         ahead = collections.deque(itertools.islice(tasks, 2 * sum(client.nthreads().values()) + 2))
+        stream = Stream(names=self.source.names)
         while ahead:
             piece, task = ahead.popleft()
             ahead += itertools.islice(tasks, 1)
             tags = tags_within(self.source.tags, piece.start, piece.start + piece.length)
-            span = Chunk(np.broadcast_to(0, piece.length), self.source.rate, piece.start, tags)
+            span = Chunk(
+                np.broadcast_to(0, piece.length), self.source.rate, piece.start, tags, stream=stream
+            )
+            stream = span.stream.after(tags)
             outcome = client.compute(task).result()
             self.skipped = self.skipped + outcome.skipped
-            yield decimation.output(span, outcome.readings, "entropy")
+            yield decimation.output(span, outcome.readings, quantity="entropy")
 
     def close(self) -> None:
         self._resources.close()

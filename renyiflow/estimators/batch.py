@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike
 
 from renyiflow import rules
 from renyiflow.errors import ParameterError
-from renyiflow.estimators.compiler import kernel
-from renyiflow.estimators.gaussian import SLOPE
-from renyiflow.estimators.grid import binning
-from renyiflow.estimators.grid.layout import for_fixed_kernel
-from renyiflow.estimators.grid.store import Grid
-from renyiflow.estimators.samples import Array, as_points, as_samples, valid_mask
-from renyiflow.estimators.simd import LANES
 from renyiflow.estimators.width import choose_sigma, require_sigma
-from renyiflow.estimators.window_sums import sum_one
-from renyiflow.threads import run_by_channel
+from renyiflow.numerics.compiler import kernel
+from renyiflow.numerics.gaussian import SLOPE
+from renyiflow.numerics.grid import binning
+from renyiflow.numerics.grid.layout import for_fixed_kernel
+from renyiflow.numerics.grid.store import Grid
+from renyiflow.numerics.samples import Array, as_points, as_samples, valid_mask
+from renyiflow.numerics.simd import LANES
+from renyiflow.numerics.threads import run_by_channel
+from renyiflow.numerics.window_sums import sum_one
 
 _MOST_DIRECT = 320  # points; past this the grid is faster
 

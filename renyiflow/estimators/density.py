@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from renyiflow.errors import ParameterError, require_positive
-from renyiflow.estimators.grid.layout import for_fixed_kernel
-from renyiflow.estimators.grid.store import Grid
-from renyiflow.estimators.recipe import DEFAULT_FORGETTING
-from renyiflow.estimators.samples import (
+from renyiflow.estimators.forgetting.config import DEFAULT_FORGETTING
+from renyiflow.estimators.width import require_sigma
+from renyiflow.numerics.grid.layout import for_fixed_kernel
+from renyiflow.numerics.grid.store import Grid
+from renyiflow.numerics.samples import (
     Array,
     as_points,
     as_samples,
@@ -18,9 +19,8 @@ from renyiflow.estimators.samples import (
     check_same_stream,
     valid_mask,
 )
-from renyiflow.estimators.width import require_sigma
+from renyiflow.numerics.threads import TILE_SAMPLES, run_by_channel
 from renyiflow.rules import peak
-from renyiflow.threads import TILE_SAMPLES, run_by_channel
 
 _MOST_GROWTH = 100.0  # in nats, of the weights between one rescaling and the next
 _FORGOTTEN = 1e-12  # a page with less than this share of the weight is let go

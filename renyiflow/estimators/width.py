@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from renyiflow.errors import require_positive
-from renyiflow.estimators.samples import Array
+from renyiflow.numerics.samples import Array
 from renyiflow.rules import STEP_SQUARED
 
 _SMALLEST, _LARGEST = 1e-100, 1e100

@@ -1,14 +1,16 @@
 """Chunks, blocks and the ways to connect and run them."""
 
-from renyiflow.flowgraphs.block import Block, Sink, Source
-from renyiflow.flowgraphs.branching import Add, Stack, Tee
-from renyiflow.flowgraphs.chunk import Chunk, Tag
+from renyiflow.flowgraphs.chunk import Chunk
+from renyiflow.flowgraphs.clock import Clock
 from renyiflow.flowgraphs.conformance import check_block
-from renyiflow.flowgraphs.functions import Map
-from renyiflow.flowgraphs.graph import Flowgraph
+from renyiflow.flowgraphs.decimation import Decimation
+from renyiflow.flowgraphs.ends import Sink, Source
+from renyiflow.flowgraphs.fan_in import Add, Stack
+from renyiflow.flowgraphs.graph import Block, Flowgraph, Map, Tee
 from renyiflow.flowgraphs.runner import Outcome
+from renyiflow.flowgraphs.stream import Stream, Tag
 
 __all__ = [
-    "Add", "Block", "Chunk", "Flowgraph", "Map", "Outcome", "Sink", "Source", "Stack", "Tag", "Tee",
-    "check_block",
+    "Add", "Block", "Chunk", "Clock", "Decimation", "Flowgraph", "Map", "Outcome", "Sink", "Source",
+    "Stack", "Stream", "Tag", "Tee", "check_block",
 ]  # fmt: skip

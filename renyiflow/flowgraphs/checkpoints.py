@@ -1,81 +1,74 @@
 """A whole flowgraph's state in one file: an .npz of arrays, with a JSON manifest among them."""
 
-import contextlib
 import json
-import os
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from renyiflow.errors import CheckpointError, naming
-from renyiflow.flowgraphs import saving
-from renyiflow.flowgraphs.block import Block, Source, walk
+from renyiflow.errors import CheckpointError, RenyiflowError
+from renyiflow.flowgraphs import encoding, migrations
+from renyiflow.flowgraphs.contract import Node, walk
+from renyiflow.flowgraphs.parameters import describe
+from renyiflow.storage.files import replacing
 
-VERSION = 1
+VERSION = 2
 
 
-def _saved_blocks(graph: Block) -> list[Block]:
+def _saved_blocks(graph: Node) -> list[Node]:
     return [block for block in walk(graph) if not block.is_view]
 
 
-def _outline(block: Block) -> dict[str, Any]:
-    parameters = {name: saving.describe(value) for name, value in block.parameters().items()}
-    parts = sum(not part.is_view for part in block.parts())
+def _outline(block: Node) -> dict[str, Any]:
+    parameters = {name: describe(value) for name, value in block.parameters().items()}
+    parts = sum(not part.is_view for part in block._parts())
     return {"block": type(block).__name__, "parts": parts, "parameters": parameters}
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Replace a file in one step, so that a kill at any moment leaves a whole one."""
-    if path.exists() and not path.is_file():
-        with naming(path), path.open("wb") as device:
-            yield device
-        return
-    target = path.resolve()  # a link stays a link
-    draft = target.with_name(f".{target.name}.part")
-    try:
-        with naming(path), draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def save(path: Path, graph: Block) -> None:
+def save(path: Path, graph: Node) -> int:
+    """Returns the number of bytes written."""
     arrays: list[Any] = []
     blocks = [
-        _outline(block) | {"state": saving.encode(block.state(), arrays, repr(block))}
+        _outline(block) | {"state": encoding.encode(block.state(), arrays, repr(block))}
         for block in _saved_blocks(graph)
     ]
     manifest = json.dumps({"version": VERSION, "blocks": blocks}).encode()
     with replacing(path) as file:
         np.savez(file, *arrays, manifest=np.frombuffer(manifest, np.uint8))
+    return len(manifest) + sum(array.nbytes for array in arrays)
 
 
-def load(path: Path, graph: Block) -> None:
+def load(path: Path, graph: Node) -> None:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             manifest = json.loads(archive["manifest"].tobytes())
             arrays = [archive[f"arr_{number}"] for number in range(len(archive) - 1)]
         version, saved = manifest["version"], manifest["blocks"]
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError):
         raise CheckpointError(f"{path} is not a renyiflow checkpoint, or is damaged") from None
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise CheckpointError(f"{path} has format version {version}, from a newer renyiflow")
 
-    blocks = _saved_blocks(graph)
-    _check_same(path, saved, [_outline(block) for block in blocks])
-    for block, entry in zip(blocks, saved, strict=True):
-        block.restore(saving.decode(entry["state"], arrays))
+    blocks, restoring = _saved_blocks(graph), graph
+    try:
+        _check_same(path, saved, [_outline(block) for block in blocks])
+        encoded = [entry["state"] for entry in saved]
+        if version == VERSION:
+            states = encoding.decode(encoded, arrays)
+        else:
+            states = migrations.from_version_1(blocks, encoded, arrays)
+        for restoring, state in zip(blocks, states, strict=True):
+            restoring.restore(state)
+    except RenyiflowError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise CheckpointError(f"{path} does not hold the state of {restoring}: {cause}") from error
     kept_to = max(block.kept_to for block in blocks)
     for block in blocks:
-        if isinstance(block, Source):
-            block.skip_to(kept_to)
+        if skip_to := getattr(block, "skip_to", None):
+            skip_to(kept_to)
 
 
 def _check_same(path: Path, saved: list[dict[str, Any]], present: list[dict[str, Any]]) -> None:

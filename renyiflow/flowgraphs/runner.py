@@ -12,9 +12,14 @@ from types import FrameType
 from typing import Any, Self
 
 from renyiflow.flowgraphs import checkpoints
-from renyiflow.flowgraphs.block import Block, walk
 from renyiflow.flowgraphs.chunk import Chunk
+from renyiflow.flowgraphs.contract import Node, walk
 from renyiflow.flowgraphs.wiring import check_runnable
+from renyiflow.storage.files import check_writable, locked
+
+_INTERVAL = 10.0  # seconds between checkpoints, unless they are too costly for that
+_REST = 60  # times as long as a save took, before the next: under 2% of the time
+_BYTES_A_SECOND = 1e6  # that checkpoints may write, on average
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +29,34 @@ class Outcome:
     signal: signal.Signals | None  # the one that stopped it
 
 
+class _Schedule:
+    """When the next checkpoint is due."""
+
+    def __init__(self, interval: float | None) -> None:
+        self._interval = interval
+        self._due = self._earliest = 0.0
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def note_save(self, seconds: float, size: int) -> None:
+        now, rest = time.monotonic(), max(_REST * seconds, size / _BYTES_A_SECOND)
+        self._earliest = now + rest
+        self._due = now + (max(_INTERVAL, rest) if self._interval is None else self._interval)
+
+    def hurry(self, at_any_cost: bool) -> None:
+        self._due = 0.0 if at_any_cost else min(self._due, self._earliest)
+
+
 class Run:
     def __init__(
-        self, graph: Block, checkpoint: str | os.PathLike[str] | None = None, interval: float = 0.0
+        self,
+        graph: Node,
+        generate: Callable[[], Iterator[Chunk | None]],
+        checkpoint: str | os.PathLike[str] | None,
+        interval: float | None,
     ) -> None:
-        self._graph, self._interval = graph, interval
+        self._graph, self._generate, self._schedule = graph, generate, _Schedule(interval)
         self._checkpoint = None if checkpoint is None else Path(checkpoint)
         check_runnable(graph, self._checkpoint)
         self._resources = contextlib.ExitStack()
@@ -38,15 +66,20 @@ class Run:
         self.chunks = self._chunks()
 
     def __enter__(self) -> Self:
-        if self._checkpoint and self._checkpoint.exists():
-            checkpoints.load(self._checkpoint, self._graph)
-            self._resumed = True
+        blocks = list(walk(self._graph))
+        written = [self._checkpoint, *(file for block in blocks for file in block.writes())]
         with contextlib.ExitStack() as resources:
-            for block in walk(self._graph):
-                block.has_run, block.stopping = True, self._graph.stopping
+            for path in (file for file in written if isinstance(file, Path)):
+                check_writable(path)
+                resources.enter_context(locked(path))
+            if self._checkpoint and self._checkpoint.exists():
+                checkpoints.load(self._checkpoint, self._graph)
+                self._resumed = True
+            for block in blocks:
+                block._has_run, block.stopping = True, self._graph.stopping
                 block.open()
                 resources.callback(block.close)
-            self._save()  # a graph or path that cannot be saved is better refused now than later
+            self._save()  # a graph that cannot be saved is better refused now than later
             self._resources = resources.pop_all()
         return self
 
@@ -59,16 +92,15 @@ class Run:
                     pass
 
     def _chunks(self) -> Iterator[Chunk]:
-        self._has_begun, saved, wait = True, time.monotonic(), self._interval
-        is_first = True
-        for chunk in self._graph.generate():
+        self._has_begun = is_first = True
+        for chunk in self._generate():
             if chunk is not None:
                 # Unless it is saved where a live stream began or broke, a resumed run cannot count
                 # what it has missed since.
-                if is_first:
-                    wait, is_first = 0, False
-                elif any(tag.key == "gap" and tag.value is None for tag in chunk.tags):
-                    wait = min(wait, self._interval / 100)
+                has_broken = any(tag.key == "gap" and tag.value is None for tag in chunk.tags)
+                if chunk.stream.is_live and (is_first or has_broken):
+                    self._schedule.hurry(at_any_cost=is_first)
+                is_first = False
                 if chunk.length or chunk.events:
                     yield chunk
                 continue
@@ -76,16 +108,17 @@ class Run:
                 self._progress()
             if self._graph.stopping.is_set():
                 break
-            if self._checkpoint and time.monotonic() >= saved + wait:
+            if self._checkpoint and self._schedule.is_due():
                 self._save()
-                saved, wait = time.monotonic(), self._interval
         # Saved before the drain, which a resumed run undoes by cutting its files back.
         self._save()
         yield from (chunk for chunk in self._graph.drain() if chunk.length or chunk.events)
 
     def _save(self) -> None:
         if self._checkpoint:
-            checkpoints.save(self._checkpoint, self._graph)
+            began = time.monotonic()
+            size = checkpoints.save(self._checkpoint, self._graph)
+            self._schedule.note_save(time.monotonic() - began, size)
 
     def finish(
         self, started: Callable[[], None] | None, progress: Callable[[], None] | None
@@ -101,15 +134,23 @@ class Run:
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
+        terminals = list(filter(os.isatty, range(3)))
+        keeps_log = any(block._keeps_log for block in walk(self._graph))
+
         def stop(number: int, _: FrameType | None) -> None:
-            if self._signal:
+            if number == signal.SIGHUP:
+                # It comes from logrotate, which the log follows by itself, or from a closing
+                # terminal, which may send it twice.
+                if self._signal or (keeps_log and all(map(os.isatty, terminals))):
+                    return
+            elif self._signal:
                 raise KeyboardInterrupt
             self._signal = signal.Signals(number)
             self._graph.stopping.set()
 
         with contextlib.ExitStack() as handlers:
             if threading.current_thread() is threading.main_thread():
-                for number in signal.SIGINT, signal.SIGTERM:
+                for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
                     # A handler that the program chose for itself is left alone.
                     if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
                         handlers.callback(signal.signal, number, signal.signal(number, stop))

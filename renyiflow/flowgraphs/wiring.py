@@ -5,11 +5,10 @@ import stat
 from pathlib import Path
 
 from renyiflow.errors import WiringError
-from renyiflow.flowgraphs.block import Block, walk
-from renyiflow.flowgraphs.functions import GeneratorStep
+from renyiflow.flowgraphs.contract import Node, walk
 
 
-def check_used_once(graph: Block) -> None:
+def check_used_once(graph: Node) -> None:
     seen = set()
     for block in walk(graph):
         if id(block) in seen:
@@ -17,18 +16,14 @@ def check_used_once(graph: Block) -> None:
         seen.add(id(block))
 
 
-def check_runnable(graph: Block, checkpoint: Path | None) -> None:
-    if not graph.is_source:
-        raise WiringError(f"{graph} has no source: begin with one, such as FileSource")
+def check_runnable(graph: Node, checkpoint: Path | None) -> None:
     for block in walk(graph):
-        if block.has_run:
+        if block._has_run:
             raise WiringError(f"{block} has already run; a block has state, so make a new one")
-        if isinstance(block, GeneratorStep) and not block.is_source:
-            raise WiringError(f"{block} cannot be fed by a branch: write a Block, or use Map")
     _check_files(graph, checkpoint)
 
 
-def _check_files(graph: Block, checkpoint: Path | None) -> None:
+def _check_files(graph: Node, checkpoint: Path | None) -> None:
     inputs = {_identity(file) for block in walk(graph) for file in block.reads()}
     outputs = [file for block in walk(graph) for file in block.writes()]
     written = set()

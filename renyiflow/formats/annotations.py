@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from renyiflow.errors import FormatError
+from renyiflow.events import Event
 from renyiflow.formats import sigmf
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.raw import StoredRecording
@@ -14,20 +16,46 @@ from renyiflow.formats.sigmf import Fields
 _PLACED = "kind", "start", "stop", "seconds", "duration", "time", "frequency", "band"
 
 
-def annotated(recording: Recording, events: Iterable[dict[str, Any]], path: Path) -> str:
-    """The text for `path`: the recording's own metadata if it has any, with the events added."""
+def metadata_to_annotate(recording: Recording, path: Path) -> Fields:
+    """What `path` starts from: the recording's own metadata, less the events of earlier runs."""
     own = recording.files[-1]
-    if isinstance(own, Path) and own.suffix.lower() == sigmf.META:
-        metadata = json.loads(own.read_bytes())
-    else:
-        metadata = _described(recording, path)
-    offset = metadata["global"].get("core:offset") or 0
+    if not (isinstance(own, Path) and own.suffix.lower() == sigmf.META):
+        return _described(recording, path)
+    metadata: Fields = json.loads(own.read_bytes())
+    annotations = metadata.get("annotations") or []
+    if not (isinstance(annotations, list) and all(map(_is_placed, annotations))):
+        raise FormatError(
+            f"{own}: annotations must be a list of objects, each with a number as core:sample_start"
+        )
+    theirs = [each for each in annotations if not sigmf.is_our_annotation(each)]
+    return metadata | {"annotations": theirs}
+
+
+def _is_placed(annotation: object) -> bool:
+    return isinstance(annotation, dict) and isinstance(_start_of(annotation), int | float)
+
+
+def _start_of(annotation: Fields) -> Any:
+    return annotation.get("core:sample_start", 0)
+
+
+def annotated(metadata: Fields, recording: Recording, events: Iterable[Event]) -> bytes:
+    offset = int(metadata["global"].get("core:offset") or 0)
     ours = [_annotation(event, recording, offset) for event in events]
-    metadata["annotations"] = sorted(
-        [*(metadata.get("annotations") or []), *ours],
-        key=lambda each: each.get("core:sample_start", 0),
-    )
-    return json.dumps(metadata, indent=2) + "\n"
+    annotations = sorted([*metadata["annotations"], *ours], key=_start_of)
+    return sigmf.as_text(metadata | {"annotations": annotations})
+
+
+def adds_only_events(path: Path, metadata: Fields) -> bool:
+    """Whether a file holds nothing but this metadata, or renyiflow's own, and events."""
+    if sigmf.pair(path)[1].exists():
+        return False  # it belongs to the samples beside it
+    try:
+        found = json.loads(path.read_bytes())
+        theirs = [each for each in found["annotations"] if not sigmf.is_our_annotation(each)]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+    return bool(sigmf.as_written_by_us(path)) or found | {"annotations": theirs} == metadata
 
 
 def _described(recording: Recording, path: Path) -> Fields:
@@ -35,11 +63,8 @@ def _described(recording: Recording, path: Path) -> Fields:
     floats = Datatype.named("cf32" if recording.is_iq else "f32")
     datatype = getattr(recording, "datatype", floats)
     tags = [(recording.position_of(index), key, value) for index, key, value in recording.tags]
-    metadata: Fields = json.loads(
-        sigmf.metadata(
-            datatype, recording.channels, recording.rate, Path(recording.name).name, tags
-        )
-    )
+    name = Path(recording.name).name
+    metadata = sigmf.metadata(datatype, recording.channels, recording.rate, name, tags)
     samples = Path(str(recording.files[0]))
     is_bare = isinstance(recording, StoredRecording) and recording.extents[-1].offset == 0
     if (
@@ -53,14 +78,16 @@ def _described(recording: Recording, path: Path) -> Fields:
     return metadata
 
 
-def _annotation(event: dict[str, Any], recording: Recording, offset: int) -> Fields:
-    start, stop = (recording.position_of(event[end]) for end in ("start", "stop"))
+def _annotation(event: Event, recording: Recording, offset: int) -> Fields:
+    start, stop = map(recording.position_of, (event["start"], event["stop"]))
     fields = {
         "core:sample_start": offset + start,
         "core:sample_count": stop - start,
         "core:label": event["kind"],
         "core:generator": "renyiflow",
-        "core:comment": ", ".join(f"{key} {event[key]}" for key in event if key not in _PLACED),
+        "core:comment": ", ".join(
+            f"{key} {value}" for key, value in event.items() if key not in _PLACED
+        ),
     }
     if "band" in event:
         fields["core:freq_lower_edge"], fields["core:freq_upper_edge"] = event["band"]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from renyiflow.errors import FormatError
-from renyiflow.ordering import row_major
+from renyiflow.numerics.ordering import row_major
 
 _NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
 COMMON_NAMES = "cu8, cs8, cs16, cf32, f32"

@@ -72,6 +72,8 @@ def header(offset: int, tags: Iterable[AnyTag]) -> bytes:
     packed = []
     for index, key, value in tags:
         if key == "time":
+            if not 0 <= value <= _LAST_TIME:
+                continue  # rx_time cannot hold it
             value = np.uint64(value), float(value) % 1
         elif key in _THEIR_KEYS:
             value = float(value)

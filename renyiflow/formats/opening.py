@@ -121,6 +121,9 @@ def _self_described(
         raise FormatError(f"{path} has no metadata: there is no file {missing}. Or give --format")
     if not states_format(path):
         meta = None if format else path if suffix == sigmf.DATA else sigmf.metadata_for(path)
+        # The events of an earlier run are its output, and must not change how this one reads.
+        if meta and names.understand(path).format and sigmf.as_written_by_us(meta):
+            return None
         return sigmf.open_pair(meta) if meta else None
 
     if format:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Generator
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -33,6 +33,7 @@ class Recording(abc.ABC):
     length: int | None  # of what is stored; unknown for a pipe
     is_iq: bool = False
     rate: float | None = None
+    names: tuple[str, ...] | None = None  # of the channels
     full_scale: float | None = None  # 1.0 where integers were scaled to ±1
     tags: list[tuple[int, str, Any]] = dataclasses.field(default_factory=list)  # in order of index
     runs: list[Run] = dataclasses.field(default_factory=lambda: [Run(0, 0)])
@@ -84,6 +85,27 @@ class Recording(abc.ABC):
         first = self.runs[0].index
         self.runs = [Run(position, index - first) for position, index in self.runs]
         self.tags = [(index - first, key, value) for index, key, value in self.tags]
+
+
+class Pairing(NamedTuple):
+    """A sound file's two channels are I and Q, unless `iq` says otherwise."""
+
+    is_iq: bool
+    channels: int
+    reasons: dict[str, str]
+
+    @classmethod
+    def of(cls, path: Path, stored: int, iq: bool | None) -> Self:
+        is_iq = stored == 2 if iq is None else iq
+        reasons = dict.fromkeys(("format", "channels", "length", "rate"), "the header")
+        if iq is not None:
+            reasons["channels"] += f", and --{'iq' if iq else 'real'}"
+        elif is_iq:
+            reasons["channels"] = "two are assumed to be I and Q; --real keeps them apart"
+        return cls(is_iq, require_pairs(path, stored, is_iq), reasons)
+
+    def describe(self, container: str, subtype: str) -> str:
+        return f"{container} {subtype} ({'channels taken as I and Q' if self.is_iq else 'real'})"
 
 
 def require_pairs(name: object, channels: int, is_iq: bool) -> int:

@@ -1,14 +1,16 @@
 """SigMF recordings: a JSON description beside raw samples, in a folder or an archive."""
 
 import datetime
+import functools
 import json
 import logging
 import math
 from collections.abc import Callable, Iterable
-from pathlib import Path, PurePath, PurePosixPath
-from typing import Any, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 from renyiflow.errors import FormatError, RenyiflowError, require_count, require_positive
+from renyiflow.events import iso_time
 from renyiflow.formats import storage
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.raw import Extent, StoredRecording
@@ -32,9 +34,19 @@ _REASONS = {
     "time": "core:datetime",
     "indices": "core:global_index",
 }
+_OUR_FIELDS = {
+    f"core:{name}"
+    for name in (
+        "datatype", "description", "num_channels", "recorder", "version", "sample_rate",
+        "extensions", "dataset", "metadata_only",
+    )
+}  # fmt: skip
+_OUR_CAPTURE_FIELDS = {
+    "core:sample_start", "core:frequency", "core:global_index", "core:datetime", _BREAK,
+}  # fmt: skip
+_UNREADABLE = OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 Fields = dict[str, Any]
-_Name = TypeVar("_Name", bound=PurePath)
 
 
 def usual_pair(path: Path) -> tuple[Path, Path]:
@@ -55,7 +67,7 @@ def pair(path: Path) -> tuple[Path, Path]:
     return find(meta), find(data)
 
 
-def _in_any_case(wanted: _Name, names: Iterable[_Name]) -> _Name:
+def _in_any_case(wanted: Path, names: Iterable[Path]) -> Path:
     """The name that differs at most in the case of its suffix, or else the one wanted."""
     return next(
         (each for each in names if each.with_name(each.stem + each.suffix.lower()) == wanted),
@@ -79,18 +91,32 @@ def dataset_of(meta: Path) -> Path | None:
         return None
     try:
         return meta.with_name(_load(Blob.of(meta))["global"]["core:dataset"])
-    except (OSError, FormatError, ValueError, LookupError, TypeError, RecursionError):
+    except _UNREADABLE:
         return None
 
 
+class _Contents(NamedTuple):
+    """An archive's members by name, with each suffix in lower case, and its metadata by stem."""
+
+    members: dict[PurePosixPath, Blob]
+    metas: dict[str, list[PurePosixPath]]
+
+
+@functools.lru_cache(1)
+def _contents_of(archive: storage.Archive) -> _Contents:
+    contents = _Contents({}, {})
+    for name, blob in archive.members.items():
+        is_sigmf = name.suffix.lower() in SUFFIXES
+        contents.members[name.with_suffix(name.suffix.lower()) if is_sigmf else name] = blob
+        # macOS puts a ._ file beside each real one.
+        if name.suffix.lower() == META and name.name[:2] != "._":
+            contents.metas.setdefault(name.stem, []).append(name.with_suffix(META))
+    return contents
+
+
 def stems_in(archive: Path) -> list[str]:
-    """The names of the recordings in an archive."""
-    return sorted({name.stem for name in _metas(storage.members(archive))})
-
-
-def _metas(names: Iterable[PurePosixPath]) -> list[PurePosixPath]:
-    # macOS puts a ._ file beside each real one.
-    return [each for each in names if each.suffix.lower() == META and each.name[:2] != "._"]
+    """The names of the recordings in an archive, in the order in which they are stored."""
+    return list(_contents_of(storage.archive_at(archive)).metas)
 
 
 def open_pair(path: Path) -> StoredRecording:
@@ -111,18 +137,17 @@ def open_pair(path: Path) -> StoredRecording:
 
 def open_archive(path: Path, stem: str | None = None) -> StoredRecording:
     """`stem` chooses among several recordings."""
-    members = storage.members(path)
-    metas = _metas(members)
+    members, metas = _contents_of(storage.archive_at(path))
     if not metas:
         raise FormatError(f"{path} holds no {META} file")
-    chosen = [name for name in metas if stem in (None, name.stem)]
+    chosen = metas.get(stem, []) if stem else [name for each in metas.values() for name in each]
     if len(chosen) != 1:
-        stems = ", ".join(name.stem for name in metas[:8]) + "..." * (len(metas) > 8)
-        raise FormatError(f"{path} holds {stems}: choose one, as in {path / metas[0].stem}")
+        stems = ", ".join(list(metas)[:8]) + "..." * (len(metas) > 8)
+        raise FormatError(f"{path} holds {stems}: choose one, as in {path / next(iter(metas))}")
     (meta,) = chosen
 
     def find(dataset: str | None) -> Blob:
-        name = meta.with_name(dataset) if dataset else _in_any_case(meta.with_suffix(DATA), members)
+        name = meta.with_name(dataset) if dataset else meta.with_suffix(DATA)
         if name not in members:
             raise FormatError(f"its samples are missing: there is no file {name}")
         return members[name]
@@ -258,8 +283,8 @@ def metadata(
     rate: float | None,
     description: str,
     tags: Iterable[tuple[int, str, Any]],
-) -> str:
-    """The text of a .sigmf-meta file. Each tag, which has one of CAPTURE_KEYS, starts a capture."""
+) -> Fields:
+    """What a .sigmf-meta file holds. Each tag, which has one of CAPTURE_KEYS, starts a capture."""
     fields: Fields = {
         "core:datatype": datatype.name,
         "core:description": description,
@@ -285,7 +310,30 @@ def metadata(
             captures[-1]["core:global_index"] = int(value)
         elif key == "gap" and value is None:
             captures[-1][_BREAK], fields["core:extensions"] = True, [_EXTENSION]
-        elif key == "time":
-            moment = datetime.datetime.fromtimestamp(value, datetime.UTC)
-            captures[-1]["core:datetime"] = moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    return json.dumps({"global": fields, "captures": captures, "annotations": []}, indent=2) + "\n"
+        elif key == "time" and (text := iso_time(value)):
+            captures[-1]["core:datetime"] = text
+    return {"global": fields, "captures": captures, "annotations": []}
+
+
+def as_text(metadata: Fields) -> bytes:
+    return (json.dumps(metadata, indent=2) + "\n").encode()
+
+
+def as_written_by_us(meta: Path) -> Fields | None:
+    """The metadata, if it has only the fields that renyiflow writes and only its annotations."""
+    try:
+        found: Fields = _load(Blob.of(meta))
+        fields, captures = found["global"], found["captures"]
+        is_ours = (
+            fields["core:recorder"] == "renyiflow"
+            and fields.keys() <= _OUR_FIELDS
+            and all(capture.keys() <= _OUR_CAPTURE_FIELDS for capture in captures)
+            and all(map(is_our_annotation, found["annotations"]))
+        )
+    except _UNREADABLE:
+        return None
+    return found if is_ours else None
+
+
+def is_our_annotation(annotation: Fields) -> bool:
+    return annotation.get("core:generator") == "renyiflow"

@@ -11,8 +11,7 @@ import numpy as np
 import soundfile
 
 from renyiflow.errors import FormatError
-from renyiflow.formats.recording import Reading, Recording
-from renyiflow.formats.wav import Pairing
+from renyiflow.formats.recording import Pairing, Reading, Recording
 
 _UNSTATED = 2**62  # libsndfile gives more than this for a stream that was never finished
 _SKIP = 1 << 20

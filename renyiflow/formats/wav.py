@@ -9,7 +9,7 @@ import logging
 import re
 import struct
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from renyiflow.errors import FormatError
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.raw import Extent, StoredRecording
-from renyiflow.formats.recording import Recording, require_pairs
+from renyiflow.formats.recording import Pairing, Recording
 from renyiflow.formats.storage import Blob
 
 logger = logging.getLogger(__name__)
@@ -33,27 +33,6 @@ _PLAIN = {  # by encoding and bytes: libsndfile's name, and the part that is dec
 }
 _WRAP = 1 << 32
 _MOST_CHUNKS, _CHUNK_BYTES = 256, 4096  # that are looked at
-
-
-class Pairing(NamedTuple):
-    """Two channels are I and Q, as SDR programs write them, unless `iq` says otherwise."""
-
-    is_iq: bool
-    channels: int
-    reasons: dict[str, str]
-
-    @classmethod
-    def of(cls, path: Path, stored: int, iq: bool | None) -> Self:
-        is_iq = stored == 2 if iq is None else iq
-        reasons = dict.fromkeys(("format", "channels", "length", "rate"), "the header")
-        if iq is not None:
-            reasons["channels"] += f", and --{'iq' if iq else 'real'}"
-        elif is_iq:
-            reasons["channels"] = "two are assumed to be I and Q; --real keeps them apart"
-        return cls(is_iq, require_pairs(path, stored, is_iq), reasons)
-
-    def describe(self, container: str, subtype: str) -> str:
-        return f"{container} {subtype} ({'channels taken as I and Q' if self.is_iq else 'real'})"
 
 
 @dataclasses.dataclass(kw_only=True)

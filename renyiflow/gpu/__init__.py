@@ -1,1 +1,1 @@
-"""CUDA kernels and their launch, through CuPy. Nothing here is imported unless a GPU is wanted."""
+"""CUDA kernels and their launch, through CuPy. CuPy is imported only when a GPU is wanted."""

@@ -1,16 +1,16 @@
 """Finding a working GPU, and compiling and launching kernels on it."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from renyiflow import rules
+from renyiflow.devices import INSTALL
 from renyiflow.errors import DeviceError
-from renyiflow.gpu import slab
+from renyiflow.gpu import layout
 from renyiflow.gpu.translate import to_cuda
 
 DeviceArray = Any
@@ -20,37 +20,11 @@ WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels with a th
 SEGMENT = 8 * WIDE  # samples of the recurrence that one block takes
 OPTIONS = ("--std=c++17",)
 _FILES = "device.cuh", "common.cuh", "gather.cu", "track.cu", "sums.cu", "recur.cu"
-_INSTALL = "pip install 'renyiflow[cuda12]', or [cuda13] for a driver of CUDA 13"
-
-
-def load_cupy() -> Any:
-    """CuPy, once it is known to have a card."""
-    try:
-        import cupy
-    except ImportError:
-        raise DeviceError(f"device cuda needs CuPy: {_INSTALL}") from None
-    try:
-        cupy.cuda.runtime.getDeviceCount()
-    except RuntimeError as error:
-        raise DeviceError(
-            f"device cuda needs an NVIDIA GPU and a driver as new as CuPy's CUDA: {error}"
-        ) from None
-    return cupy
-
-
-@contextlib.contextmanager
-def explaining_memory() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError as error:
-        raise DeviceError(
-            f"the GPU is out of memory: use fewer channels, or a shorter chunk or window ({error})"
-        ) from None
 
 
 def source(axes: int, is_wide: bool) -> str:
     """The recursion's kernels, for real or I/Q points of float32 or, if wide, float64."""
-    return assemble(axes, is_wide, slab.DECLARATION, _FILES)
+    return assemble(axes, is_wide, layout.DECLARATION, _FILES)
 
 
 def assemble(axes: int, is_wide: bool, declaration: str, files: Sequence[str]) -> str:
@@ -73,7 +47,7 @@ class Kernels:
         try:
             module.compile()
         except (RuntimeError, OSError, ImportError) as error:
-            raise DeviceError(f"CuPy cannot load its compiler: {_INSTALL} ({error})") from None
+            raise DeviceError(f"CuPy cannot load its compiler: {INSTALL} ({error})") from None
         self._function = functools.cache(module.get_function)
 
     def by_row(self, name: str, arguments: Any) -> None:

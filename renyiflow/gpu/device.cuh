@@ -1,4 +1,4 @@
-// What all the kernels share. Point, AXES, the block sizes, the rules and Slab come before this.
+// What all the kernels share. Point, AXES, the block sizes, the rules and Arguments come before this.
 
 // Asking for only two resident blocks keeps the compiler from spilling registers to fit more.
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 2)

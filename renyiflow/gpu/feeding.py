@@ -1,7 +1,7 @@
-"""Brings samples to the kernels a slab at a time, and readings back.
+"""Brings samples to the kernels a batch at a time, and readings back.
 
 Samples that are already on the device are read where they lie. Those on the host go round a ring
-of pinned buffers, so that one slab is copied up while another is computed and a third comes down.
+of pinned buffers, so that one batch is copied up while another is computed and a third comes down.
 """
 
 import dataclasses
@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.gpu import slab
+from renyiflow.gpu import layout
 from renyiflow.gpu.card import DeviceArray
-from renyiflow.threads import run_by_rows
+from renyiflow.numerics.threads import run_by_rows
 
-DEVICE_SLAB, HOST_SLAB = 1 << 25, 1 << 22  # samples over all channels; they bound the scratch
-SHORTEST_SLAB = 64
+DEVICE_BATCH, HOST_BATCH = 1 << 25, 1 << 22  # samples over all channels; they bound the scratch
+SHORTEST_BATCH = 64
 _RING = 3
 
 
@@ -46,7 +46,7 @@ class _Staging:
 class _Slot:
     up: _Staging
     down: _Staging
-    passed: Any  # an event, recorded after each step of this slot's slab
+    passed: Any  # an event, recorded after each step of this slot's batch
     fetch: tuple[Any, Any] | None = None  # readings on their way, and where they belong
 
     def settle(self) -> None:
@@ -65,19 +65,19 @@ class Feeder:
             for _ in range(_RING)
         ]
 
-    def slabs(self, samples: Any, arguments: Any) -> Iterator[range]:
-        """Point `arguments` at each slab in turn, and yield its times for the caller to launch."""
+    def batches(self, samples: Any, arguments: Any) -> Iterator[range]:
+        """Point `arguments` at each batch in turn, and yield its times for the caller to launch."""
         on_host, (channels, length) = isinstance(samples, np.ndarray), samples.shape
-        dtype, computing = slab.readable(samples.dtype), self._cupy.cuda.get_current_stream()
+        dtype, computing = layout.readable(samples.dtype), self._cupy.cuda.get_current_stream()
         if not on_host and dtype != samples.dtype:
             samples = samples.astype(dtype)
-        width = max((HOST_SLAB if on_host else DEVICE_SLAB) // channels, SHORTEST_SLAB)
+        width = max((HOST_BATCH if on_host else DEVICE_BATCH) // channels, SHORTEST_BATCH)
         for start in range(0, length, width):
             part = samples[:, start : start + width]
             if on_host:
                 part = self._upload(part, dtype, computing)
             arguments["channels"], arguments["length"] = part.shape
-            arguments["input"], arguments["input_type"] = part.data.ptr, slab.part_type(dtype)
+            arguments["input"], arguments["input_type"] = part.data.ptr, layout.part_type(dtype)
             arguments["input_row_stride"], arguments["input_time_stride"] = part.strides
             yield range(start, start + part.shape[1])
             if on_host:
@@ -93,7 +93,7 @@ class Feeder:
         return device
 
     def readings_for(self, target: Any) -> DeviceArray:
-        """Where this slab's kernels should write what belongs in `target`, on the host."""
+        """Where this batch's kernels should write what belongs in `target`, on the host."""
         slot = self._ring[0]
         pinned, self._readings = slot.down.shaped(target.shape, np.dtype(np.float32))
         slot.fetch = pinned, target

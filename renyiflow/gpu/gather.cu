@@ -5,7 +5,7 @@ __device__ inline bool is_valid(const Point* point) {
 }
 
 // A thread for each point.
-KERNEL(WIDE) load(const Slab s) {
+KERNEL(WIDE) load(const Arguments s) {
   const Place place = place_of_block(span(s) + s.length, blockDim.x);
   const Index row = place.row, time = place.first + threadIdx.x - span(s);
   if (time >= s.length) return;
@@ -23,8 +23,8 @@ KERNEL(WIDE) load(const Slab s) {
   }
 }
 
-// Closes the holes that invalid samples leave in a row, and returns how many samples remain.
-__device__ inline int close_holes(const Slab& s, Index row) {
+// Packs the valid samples of a row together, and returns how many samples remain.
+__device__ inline int drop_invalid(const Arguments& s, Index row) {
   __shared__ int ranks[WIDE];
   const int me = threadIdx.x;
   int packed = 0;
@@ -54,9 +54,9 @@ __device__ inline int close_holes(const Slab& s, Index row) {
 }
 
 // A block for each row. It also keeps the new history.
-KERNEL(WIDE) pack(const Slab s) {
+KERNEL(WIDE) pack(const Arguments s) {
   const Index row = blockIdx.x;
-  const Index count = s.flags[row] & HAS_INVALID ? close_holes(s, row) : s.length;
+  const Index count = s.flags[row] & HAS_INVALID ? drop_invalid(s, row) : s.length;
   for (int axis = 0; axis < AXES; ++axis) {
     const Point* latest = points_of(s, row, axis) + count - span(s);
     Point* history = s.history + (row * AXES + axis) * span(s);

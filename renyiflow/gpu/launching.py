@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from renyiflow.devices import explaining_memory, load_cupy
 from renyiflow.errors import DeviceError
-from renyiflow.gpu import card, slab
+from renyiflow.gpu import card, layout
 from renyiflow.gpu.card import SEGMENT, WIDE, DeviceArray
 from renyiflow.gpu.feeding import Feeder
 from renyiflow.rules import Settings, Update
@@ -13,12 +14,12 @@ from renyiflow.rules import Settings, Update
 
 class _Sequence:
     def __init__(self, settings: Settings, state: dict[str, Any]) -> None:
-        self._cupy = card.load_cupy()
+        self._cupy = load_cupy()
         self._axes = round(1 / settings.per_axis)
-        self._arguments = np.zeros(1, slab.DTYPE)
+        self._arguments = np.zeros(1, layout.DTYPE)
         self._arguments["settings"] = settings
         self._feeder, self._card = Feeder(self._cupy), self._cupy.cuda.runtime.getDevice()
-        with card.explaining_memory():
+        with explaining_memory():
             self.state = {name: self._cupy.asarray(array) for name, array in state.items()}
 
     def _check_card(self, samples: Any) -> None:
@@ -39,7 +40,7 @@ class _Sequence:
 
 
 class Forgetting(_Sequence):
-    """`state` has the arrays of `estimators.recipe.State`."""
+    """`state` has the arrays of `estimators.forgetting.config.State`."""
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class Forgetting(_Sequence):
 
     def advance(self, samples: Any, is_wide: bool, steps: Any, keep: range) -> Any:
         """Entropies at the times in `keep`: on the device only if the samples are."""
-        with card.explaining_memory():
+        with explaining_memory():
             self._check_card(samples)
             if is_wide and self.state["history"].itemsize == 4:
                 self.state["history"] = self.state["history"].astype(np.float64)
@@ -74,7 +75,7 @@ class Forgetting(_Sequence):
             on_host, shape = isinstance(samples, np.ndarray), (len(samples), len(keep))
             entropies = np.empty(shape) if on_host else self._cupy.empty(shape, np.float32)
             done = 0
-            for times in self._feeder.slabs(samples, self._arguments):
+            for times in self._feeder.batches(samples, self._arguments):
                 kept = range(keep.start + done * keep.step, min(keep.stop, times.stop), keep.step)
                 output = entropies[:, done : done + len(kept)]
                 if on_host and kept:
@@ -140,13 +141,13 @@ class Scaling(_Sequence):
 
     def advance(self, samples: Any, dtype: np.dtype[Any]) -> tuple[DeviceArray, DeviceArray]:
         """The scaled samples and their steps, left on the device for whatever comes next."""
-        with card.explaining_memory():
+        with explaining_memory():
             self._check_card(samples)
             kernels = self._kernels(dtype.itemsize == 8 * self._axes)
             scaled, steps = (self._cupy.empty(samples.shape, each) for each in (dtype, np.float32))
             self._point_at(self.state)
             self._arguments["output_row_length"] = samples.shape[1]
-            for times in self._feeder.slabs(samples, self._arguments):
+            for times in self._feeder.batches(samples, self._arguments):
                 self._point_at(
                     {"output": scaled[:, times.start :], "output_steps": steps[:, times.start :]}
                 )

@@ -1,13 +1,13 @@
 // The channeliser on either side of its FFT, and the sums of each frame.
 
-__device__ inline Point read(const Slab& s, Index row, Index time, int axis) {
+__device__ inline Point read(const Arguments& s, Index row, Index time, int axis) {
   return ((const Point*)(s.input + row * s.row_stride + time * s.time_stride))[axis];
 }
 
 __device__ inline Point or_zero(Point value) { return value - value == 0 ? value : 0; }
 
 // A thread for each branch of each output. Neighbours read neighbouring samples and taps.
-KERNEL(WIDE) fold(const Slab s) {
+KERNEL(WIDE) fold(const Arguments s) {
   const Index columns = s.groups * s.size;
   const Place place = place_of_block(columns, blockDim.x);
   const Index column = place.first + threadIdx.x, phase = column % s.size;
@@ -32,7 +32,7 @@ KERNEL(WIDE) fold(const Slab s) {
 }
 
 // (inputs, groups, bins) to (channels, time), through a tile so that both sides go in whole lines.
-KERNEL(WIDE) transpose(const Slab s) {
+KERNEL(WIDE) transpose(const Arguments s) {
   constexpr int SIDE = 16;
   __shared__ Point tile[2][SIDE][SIDE + 1];
   const Index across = blocks_for(s.groups, SIDE), down = blocks_for(s.width, SIDE);
@@ -74,7 +74,7 @@ struct Sample {
 };
 
 // Of this block's frame. An invalid one takes the value of the one half a frame away.
-__device__ inline Sample sample_at(const Slab& s, int index) {
+__device__ inline Sample sample_at(const Arguments& s, int index) {
   const Index row = blockIdx.x / s.groups, first = blockIdx.x % s.groups * s.size;
   Sample sample;
   for (int attempt = 0; attempt < 2; ++attempt, index = (index + int(s.size) / 2) % int(s.size)) {
@@ -85,8 +85,8 @@ __device__ inline Sample sample_at(const Slab& s, int index) {
   return sample;
 }
 
-// A block for each frame. The rows of `sums` are those of `estimators.monitoring.frames.SUMS`.
-KERNEL(NARROW) sum_frames(const Slab s) {
+// A block for each frame. The rows of `sums` are those of `detection.frames.SUMS`.
+KERNEL(NARROW) sum_frames(const Arguments s) {
   const int size = s.size;
   const Sample origin = sample_at(s, 0);
   double x = 0, y = 0, squares = 0;
@@ -138,7 +138,7 @@ KERNEL(NARROW) sum_frames(const Slab s) {
   sums[4 * frames] = narrow;
 }
 
-KERNEL(NARROW) sum_squared_powers(const Slab s) {
+KERNEL(NARROW) sum_squared_powers(const Arguments s) {
   const float* parts = (const float*)s.input + 2 * Index(blockIdx.x) * s.size;
   float total = 0;
   for (int bin = threadIdx.x; bin < s.size; bin += NARROW) {

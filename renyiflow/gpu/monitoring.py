@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.gpu import card, slab
+from renyiflow.devices import explaining_memory, load_cupy
+from renyiflow.gpu import card, layout
 from renyiflow.gpu.card import NARROW, WIDE, DeviceArray
 
 _SUMS, _TILE = 6, 16
-_FIELDS = slab.fields_of(
+_FIELDS = layout.fields_of(
     {
         "channels groups size taps": "Index",  # rows, and each one's outputs or frames of `size`
         "input": "const char*",
@@ -23,10 +24,10 @@ _FIELDS = slab.fields_of(
 
 
 def source(axes: int, is_wide: bool) -> str:
-    return card.assemble(axes, is_wide, slab.declare(_FIELDS), ["device.cuh", "monitoring.cu"])
+    return card.assemble(axes, is_wide, layout.declare(_FIELDS), ["device.cuh", "monitoring.cu"])
 
 
-def _slab(**fields: Any) -> Any:
+def _packed(**fields: Any) -> Any:
     arguments = np.zeros(1, [(name, "i8") for name in _FIELDS])
     for name, value in fields.items():
         arguments[name] = value.data.ptr if hasattr(value, "strides") else value
@@ -37,7 +38,7 @@ def _prepare(run: DeviceArray, dtype: np.dtype[Any]) -> tuple[card.Kernels, dict
     """The kernels for samples of this type, and the fields that describe them."""
     run = run if run.dtype == dtype else run.astype(dtype)
     axes = 2 if dtype.kind == "c" else 1
-    kernels = card.kernels(card.load_cupy(), axes, dtype.itemsize == 8 * axes, source)
+    kernels = card.kernels(load_cupy(), axes, dtype.itemsize == 8 * axes, source)
     row_stride, time_stride = run.strides
     return kernels, {
         "channels": len(run), "input": run, "row_stride": row_stride, "time_stride": time_stride,
@@ -45,10 +46,10 @@ def _prepare(run: DeviceArray, dtype: np.dtype[Any]) -> tuple[card.Kernels, dict
 
 
 class Channelising:
-    """The GPU's half of `estimators.filtering.FilterBank`."""
+    """The GPU's half of `dsp.filtering.FilterBank`."""
 
     def __init__(self, branches: Any, turns: Any, width: int, first_bin: int, dtype: Any) -> None:
-        cupy = self._cupy = card.load_cupy()
+        cupy = self._cupy = load_cupy()
         self._taps, self._phases = branches.shape
         self._width, self._first_bin = width, first_bin
         self._weights = cupy.asarray(np.ascontiguousarray(branches, np.finfo(dtype).dtype))
@@ -58,30 +59,30 @@ class Channelising:
         phases, is_iq = self._phases, run.dtype.kind == "c"
         groups = run.shape[1] // phases - self._taps + 1
         shape = {"groups": groups, "size": phases, "width": self._width}
-        with card.explaining_memory():
+        with explaining_memory():
             kernels, fields = _prepare(run, out.dtype if is_iq else self._weights.dtype)
             sums = self._cupy.empty((len(run), groups, phases), out.dtype)
             fields |= {"taps": self._taps, "weights": self._weights, "turns": self._turns}
-            arguments = _slab(**fields, **shape, output=sums, first_turn=start % (2 * phases))
+            arguments = _packed(**fields, **shape, output=sums, first_turn=start % (2 * phases))
             kernels.by_piece("fold", groups * phases, 1, arguments)
             spectra = self._cupy.fft.fft(sums)
         tiles = len(run) * -(-groups // _TILE) * -(-self._width // _TILE)
-        arguments = _slab(
+        arguments = _packed(
             **shape, input=spectra, output=out, row_stride=out.strides[0], first_bin=self._first_bin
         )
         kernels.launch("transpose", tiles, WIDE, arguments)
 
 
 def sum_frames(run: DeviceArray, dtype: np.dtype[Any], frame: int, lags: Any) -> Any:
-    """The sums of `estimators.monitoring.frames`, on the host: all that comes back."""
-    cupy, frames = card.load_cupy(), run.shape[1] // frame
-    with card.explaining_memory():
+    """The sums of `detection.frames`, on the host: all that comes back."""
+    cupy, frames = load_cupy(), run.shape[1] // frame
+    with explaining_memory():
         kernels, fields = _prepare(run, dtype)
         unit = cupy.empty((len(run) * frames, frame), np.complex64)
         sums = cupy.empty((_SUMS, len(run), frames), np.float64)
         fields |= {"groups": frames, "size": frame, "sums": sums, "output": unit}
         fields |= {"lags": cupy.asarray(lags), "taps": len(lags)}
-        kernels.launch("sum_frames", len(unit), NARROW, _slab(**fields))
+        kernels.launch("sum_frames", len(unit), NARROW, _packed(**fields))
         fields["input"] = cupy.fft.fft(unit)
-        kernels.launch("sum_squared_powers", len(unit), NARROW, _slab(**fields))
+        kernels.launch("sum_squared_powers", len(unit), NARROW, _packed(**fields))
     return sums.get()

@@ -3,16 +3,16 @@
 
 constexpr int RUN = SEGMENT / WIDE;  // consecutive samples for each thread
 
-__device__ inline Index filled_at(const Slab& s, Index row, Index index) {
+__device__ inline Index filled_at(const Arguments& s, Index row, Index index) {
   return lesser(s.earlier[row] + index - s.gap, s.window);
 }
 
-__device__ inline double peak_at(const Slab& s, Index row, Index index) {
+__device__ inline double peak_at(const Arguments& s, Index row, Index index) {
   return rules::peak(variance_at(s, row, index), AXES);
 }
 
 // What a sample with this window sum does to the potential.
-__device__ inline rules::Update update_at(const Slab& s, Index row, Index index, double total) {
+__device__ inline rules::Update update_at(const Arguments& s, Index row, Index index, double total) {
   const double weight = s.is_guarded ? s.weights[row * s.length + index] : s.settings.forgetting;
   const Index filled = filled_at(s, row, index);
   if (filled <= 0 || weight == 0) return rules::no_update();
@@ -20,14 +20,14 @@ __device__ inline rules::Update update_at(const Slab& s, Index row, Index index,
 }
 
 // Whether the sum's lost tails could matter, given the potential that it updates.
-__device__ inline bool is_faint(const Slab& s, Index row, Index index, double potential) {
+__device__ inline bool is_faint(const Arguments& s, Index row, Index index, double potential) {
   const Index filled = filled_at(s, row, index);
   return !s.is_guarded && filled > 0 && s.sums[row * s.length + index] < FAINT &&
          potential * (1 - s.settings.forgetting) * filled < FAINT * peak_at(s, row, index);
 }
 
 // Leaves in runs[i] what the block's segment does from its start to the end of thread i's run.
-__device__ inline void compose_runs(const Slab& s, Place place, rules::Update* runs) {
+__device__ inline void compose_runs(const Arguments& s, Place place, rules::Update* runs) {
   const int me = threadIdx.x;
   const Index first = place.first + me * RUN, stop = lesser(first + RUN, s.counts[place.row]);
   rules::Update so_far = rules::no_update();
@@ -46,14 +46,14 @@ __device__ inline void compose_runs(const Slab& s, Place place, rules::Update* r
 }
 
 // A block for each segment.
-KERNEL(WIDE) reduce_segments(const Slab s) {
+KERNEL(WIDE) reduce_segments(const Arguments s) {
   __shared__ rules::Update runs[WIDE];
   compose_runs(s, place_of_block(s.length, SEGMENT), runs);
   if (threadIdx.x == 0) s.updates[blockIdx.x] = runs[blockDim.x - 1];
 }
 
 // A thread for each row.
-KERNEL(NARROW) link_segments(const Slab s) {
+KERNEL(NARROW) link_segments(const Arguments s) {
   const Index row = thread_number(), segments = blocks_for(s.length, SEGMENT);
   if (row >= s.channels) return;
   double potential = s.before[row] = s.potentials[row];
@@ -70,7 +70,7 @@ __device__ inline float entropy_of(double potential) {
 }
 
 // A block for each segment. If every sample is kept, and has its place, this writes the output.
-KERNEL(WIDE) redo_segments(const Slab s) {
+KERNEL(WIDE) redo_segments(const Arguments s) {
   __shared__ rules::Update runs[WIDE];
   __shared__ double potentials[RUN][WIDE + 1];  // the padding spreads a run over the banks
   const Place place = place_of_block(s.length, SEGMENT);
@@ -100,7 +100,7 @@ KERNEL(WIDE) redo_segments(const Slab s) {
 }
 
 // A thread for each row, which does it again, in order, if its potential was faint.
-KERNEL(NARROW) repair(const Slab s) {
+KERNEL(NARROW) repair(const Arguments s) {
   const Index row = thread_number();
   if (row >= s.channels || !(s.flags[row] & IS_FAINT)) return;
   double potential = s.before[row];
@@ -113,7 +113,7 @@ KERNEL(NARROW) repair(const Slab s) {
 }
 
 // A block for each segment of the output that is not yet final. A skipped sample repeats a reading.
-KERNEL(WIDE) report(const Slab s) {
+KERNEL(WIDE) report(const Arguments s) {
   const Place place = place_of_block(s.kept, SEGMENT);
   const Index row = place.row, stop = lesser(place.first + SEGMENT, s.kept);
   if (s.kept == s.length && !s.flags[row]) return;

@@ -4,7 +4,7 @@
 constexpr int LAGS = 256;
 constexpr double HALF_LOG2_E = 0.7213475204444817;
 
-KERNEL(WIDE) sum_windows(const Slab s) {
+KERNEL(WIDE) sum_windows(const Arguments s) {
   __shared__ Point others[AXES][WIDE + LAGS];
   const Place place = place_of_block(s.length, blockDim.x);
   const Index row = place.row, count = s.counts[row];

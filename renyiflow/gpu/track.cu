@@ -4,7 +4,7 @@ __device__ inline double y_of(const Point* ys, Index index) {
   return AXES == 2 ? widen(ys[index]) : 0.0;
 }
 
-KERNEL(NARROW) track(const Slab s) {
+KERNEL(NARROW) track(const Arguments s) {
   const Index row = thread_number();
   if (row >= s.channels) return;
   const Point* __restrict__ xs = points_of(s, row, 0);
@@ -31,7 +31,7 @@ KERNEL(NARROW) track(const Slab s) {
 }
 
 // The scaler, straight from input to output.
-KERNEL(NARROW) scale(const Slab s) {
+KERNEL(NARROW) scale(const Arguments s) {
   const Index row = thread_number();
   if (row >= s.channels) return;
   rules::Tracker tracker = ((rules::Tracker*)s.trackers)[row];

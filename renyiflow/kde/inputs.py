@@ -14,21 +14,21 @@ Array = Any  # NumPy's or CuPy's
 
 LARGEST = 1e100  # of a coordinate or a width, and the inverse of the smallest
 FARTHEST = 1e30  # bandwidths across the points and the box together
-_SLAB = 1 << 16  # values in a temporary, so that it stays in the cache
-_GPU_SLAB = 1 << 24  # or enough to hide a launch
+_BATCH = 1 << 16  # values in a temporary, so that it stays in the cache
+_GPU_BATCH = 1 << 24  # or enough to hide a launch
 
 
 def library_of(array: Array) -> Any:
     if not is_on_gpu(array):
         return np
-    from renyiflow.gpu.card import load_cupy
+    from renyiflow.devices import load_cupy
 
     return load_cupy()
 
 
-def slabs(count: int, values_each: int, like: Array) -> Iterator[slice]:
+def batches(count: int, values_each: int, like: Array) -> Iterator[slice]:
     """Cut `count` things into runs whose temporaries are of a bounded size."""
-    together = max(1, (_GPU_SLAB if is_on_gpu(like) else _SLAB) // max(values_each, 1))
+    together = max(1, (_GPU_BATCH if is_on_gpu(like) else _BATCH) // max(values_each, 1))
     return (slice(first, min(first + together, count)) for first in range(0, count, together))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from renyiflow.errors import ParameterError, require_count
-from renyiflow.kde.inputs import Array, library_of, slabs
+from renyiflow.kde.inputs import Array, batches, library_of
 
 MAX_CELLS = 1 << 27  # in a grid; as float64, 1 GiB
 _LEAST_LOG = -600.0  # of a product of factors, so that no matrix product meets a slow denormal
@@ -87,7 +87,7 @@ class Lattice:
     def rows(self) -> Iterator[Rows]:
         *leading, last = self.factors
         batch, columns, count = last.shape
-        for span in slabs(cells(self.rules[:-1]), batch * max(columns, count), last):
+        for span in batches(cells(self.rules[:-1]), batch * max(columns, count), last):
             flat, indices, factors = (
                 self.xp.arange(span.start, span.stop),
                 [],
@@ -101,6 +101,6 @@ class Lattice:
 
 
 def groups(points: Array, rules: Sequence[Rule]) -> Iterator[slice]:
-    """As many members of the batch at a time as make a slab."""
+    """As many members of the batch at a time as make a batch."""
     factors = points.shape[1] * sum(len(rule.nodes) for rule in rules)
-    return slabs(len(points), max(cells(rules), factors), points)
+    return batches(len(points), max(cells(rules), factors), points)

@@ -1,22 +1,22 @@
-"""Distances between two sets of points, a slab at a time."""
+"""Distances between two sets of points, a batch at a time."""
 
 from collections.abc import Iterator
 
-from renyiflow.kde.inputs import Array, slabs
+from renyiflow.kde.inputs import Array, batches
 
 Place = tuple[slice, slice]  # some members of the batch, and some of their points
 
 
 def places(points: Array, values_each: int) -> Iterator[Place]:
-    """Cut (batch, n, d) points into slabs, given how many values each point needs."""
+    """Cut (batch, n, d) points into batches, given how many values each point needs."""
     batch, count, _ = points.shape
-    for members in slabs(batch, count * values_each, points):
-        for rows in slabs(count, values_each, points):
+    for members in batches(batch, count * values_each, points):
+        for rows in batches(count, values_each, points):
             yield members, rows
 
 
 def squared_distances(points: Array, others: Array) -> Iterator[tuple[Place, Array]]:
-    """Slabs of the (batch, n, m) matrix. Differences come first, so near points lose no digits."""
+    """Slices of the (batch, n, m) matrix. Differences come first, so near points lose no digits."""
     columns = others.swapaxes(1, 2).copy()
     for members, rows in places(points, others.shape[1]):
         squared: Array = 0.0

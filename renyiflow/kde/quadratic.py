@@ -41,9 +41,9 @@ def _everywhere(cloud: Cloud) -> tuple[Array, Array]:
     _, count, axes = cloud.points.shape
     scaled = cloud.in_widths(cloud.points) / math.sqrt(2)
     if is_on_gpu(scaled):
-        totals, pulls = _pair_sums_by_slabs(scaled)
+        totals, pulls = _pair_sums_by_batches(scaled)
     else:
-        from renyiflow.estimators.forces import pair_sums  # which loads Numba
+        from renyiflow.kde.forces import pair_sums  # which loads Numba
 
         totals, pulls = pair_sums(scaled, is_precise=not cloud.is_float32)
     log_heights = log_peaks(cloud) - axes * math.log(2) / 2
@@ -51,14 +51,14 @@ def _everywhere(cloud: Cloud) -> tuple[Array, Array]:
     return entropies, pulls * (-math.sqrt(2) / totals[:, None, None] / cloud.widths)
 
 
-def _pair_sums_by_slabs(points: Array) -> tuple[Array, Array]:
+def _pair_sums_by_batches(points: Array) -> tuple[Array, Array]:
     """`forces.pair_sums` in array operations."""
     xp = library_of(points)
     sums, pulls = xp.empty(points.shape[:2]), xp.empty(points.shape)
     for place, squared in squared_distances(points, points):
-        bells = xp.exp(-0.5 * squared)
-        sums[place] = bells.sum(axis=2)
-        pulls[place] = bells @ points[place[0]] - sums[place][..., None] * points[place]
+        gaussians = xp.exp(-0.5 * squared)
+        sums[place] = gaussians.sum(axis=2)
+        pulls[place] = gaussians @ points[place[0]] - sums[place][..., None] * points[place]
     return sums.sum(axis=1), pulls
 
 

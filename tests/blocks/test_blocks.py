@@ -11,10 +11,10 @@ from scipy import stats
 
 import renyiflow as rf
 from renyiflow import blocks as b
-from renyiflow.blocks import decimals
-from renyiflow.blocks.overview import Overview
 from renyiflow.flowgraphs import Tag, check_block
 from renyiflow.flowgraphs.chunk import join
+from renyiflow.formats import decimals
+from renyiflow.viewer.overview import Overview
 from tests.reference import draw
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
 from renyiflow import blocks as b
+from renyiflow.dsp.filtering import low_pass
 from renyiflow.errors import ParameterError
-from renyiflow.estimators.filtering import low_pass
 from renyiflow.flowgraphs import Tag, check_block
 from renyiflow.flowgraphs.chunk import join
 from tests.reference import draw

@@ -4,8 +4,8 @@ from numpy.testing import assert_array_equal
 
 import renyiflow as rf
 from renyiflow.blocks import ArraySource, Scaler, Stack
-from renyiflow.blocks.adaptive import AdaptiveFilter
-from renyiflow.blocks.entropy import JointEntropy
+from renyiflow.blocks.processing.adaptive import AdaptiveFilter
+from renyiflow.blocks.processing.entropy import JointEntropy
 from renyiflow.errors import ParameterError, WiringError
 from renyiflow.flowgraphs import check_block
 from renyiflow.flowgraphs.chunk import join

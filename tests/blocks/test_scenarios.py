@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from renyiflow.blocks import ArraySource, FileSource, RawSink, Scenario, Throttle, throttle
-from renyiflow.blocks.scenarios import EVENTS, NOISE_DEVIATION, PERIOD
+from renyiflow.blocks import ArraySource, FileSource, RawSink, Scenario, Throttle
+from renyiflow.blocks.processing import throttle
+from renyiflow.blocks.sources.scenarios import EVENTS, NOISE_DEVIATION, PERIOD
 from renyiflow.flowgraphs.chunk import join
 
 NOISE_POWER = 2 * NOISE_DEVIATION**2

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 from renyiflow import blocks as b
-from renyiflow.cluster import scan
+from renyiflow.cluster import scan, scanning
 from renyiflow.cluster.connecting import connected
 from renyiflow.errors import FormatError, ParameterError
 from tests.cli.conftest import COMMAND
@@ -20,6 +21,7 @@ from tests.conftest import free_address
 from tests.scenes import events_of
 
 NAMES = ["a.cf32", "deep/b é.cu8", "deep/c.sigmf-meta"]
+EARLIER = '{"file": "z.cu8", "kind": "signal", "channel": 0, "start": 1, "stop": 2}\n'
 
 
 def record(name, seed, length=3 << 16):
@@ -120,10 +122,10 @@ def test_an_interrupted_scan_keeps_what_it_has_done(cluster):
     def interrupt(done, total):
         raise KeyboardInterrupt
 
-    Path("log.jsonl").write_text("earlier")
+    Path("log.jsonl").write_text(EARLIER)
     with pytest.raises(KeyboardInterrupt):
         scan("archive", "log.jsonl", scheduler=cluster[0], progress=interrupt)
-    assert Path("log.jsonl").read_text() == "earlier"
+    assert Path("log.jsonl").read_text() == EARLIER
     assert sum(each.is_skipped for each in scan("archive", "log.jsonl", scheduler=cluster[0])) == 1
     assert logged() == expected(NAMES)
 
@@ -161,10 +163,10 @@ def test_mistakes_are_refused_before_a_cluster_starts(arguments, settings, error
 
 def test_a_silent_scheduler_is_named_and_the_log_is_kept(monkeypatch):
     monkeypatch.setattr("renyiflow.cluster.connecting._PATIENCE", 0.2)
-    Path("log.jsonl").write_text("earlier")
+    Path("log.jsonl").write_text(EARLIER)
     with pytest.raises(RuntimeError, match="no Dask scheduler answers"):
         scan("archive", "log.jsonl", scheduler=free_address())
-    assert Path("log.jsonl").read_text() == "earlier"
+    assert Path("log.jsonl").read_text() == EARLIER
 
 
 def test_the_missing_extra_is_named():
@@ -180,3 +182,19 @@ def test_each_recording_of_an_archive_is_scanned(cluster):
                 bundle.add(f"archive/deep/c{suffix}", f"{stem}/{stem}{suffix}")
     scan("archive", "log.jsonl", scheduler=cluster[0], reader={"format": "cu8"})
     assert logged() == expected([*NAMES, "two.sigmf/first", "two.sigmf/second"])
+
+
+def test_a_compressed_archive_is_read_a_few_times_however_many_it_holds(monkeypatch):
+    with tarfile.open("all.sigmf.gz", "w:gz", compresslevel=1) as archive:
+        for number in reversed(range(30)):
+            record(f"parts/{number}.sigmf-meta", number, length=20_000)
+            for suffix in (".sigmf-data", ".sigmf-meta")[:: 1 if number % 3 else -1]:
+                archive.add(f"archive/parts/{number}{suffix}")
+    counts, read = [], gzip._GzipReader.read
+    monkeypatch.setattr(
+        gzip._GzipReader, "read", lambda *given: counts.append(len(data := read(*given))) or data
+    )
+    names = tuple(sorted(f"all.sigmf.gz/{number}" for number in range(30)))
+    results = scanning._watch_all(names, Path.cwd(), reader={}, settings={})
+    assert [report.samples for report, *_ in results] == [20_000] * 30
+    assert 1 < sum(counts) / (30 * 20_000 * 8) < 5

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from renyiflow.estimators.monitoring.frames import frame_statistics, null_spreads
+from renyiflow.detection.frames import frame_statistics, null_spreads
 from tests.reference import draw
 
 

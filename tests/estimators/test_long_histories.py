@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
 from renyiflow.errors import ParameterError
-from renyiflow.estimators.grid import store
+from renyiflow.numerics.grid import store
 from tests import reference
 from tests.reference import KINDS, draw, in_pieces, true_entropy
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
 from renyiflow.errors import CheckpointError, ParameterError
-from renyiflow.estimators import cpu
+from renyiflow.estimators.forgetting import cpu
 from tests.reference import draw
 
 ESTIMATORS = {

@@ -131,10 +131,14 @@ def silent_radios(share):
     play(radios | b.Throttle() | b.ZmqSink("ipc://out"), 1)
 
 
-def scan_command(share):
+def record_archive():
     Path("archive").mkdir(exist_ok=True)
     record(1, "archive/in.cu8")
     os.utime("archive/in.cu8", (MODIFIED, MODIFIED))
+
+
+def scan_command(share):
+    record_archive()
     command("scan archive --workers 1 --events scan.jsonl")
 
 

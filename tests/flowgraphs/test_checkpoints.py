@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import json
+import types
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ import renyiflow as rf
 from renyiflow.blocks import (
     ArraySource,
     Callback,
+    Channeliser,
     CsvSink,
     Entropy,
     FileSource,
+    Monitor,
     NoiseSource,
     NpySink,
     PlotSink,
@@ -21,7 +24,7 @@ from renyiflow.blocks import (
     Stack,
 )
 from renyiflow.errors import CheckpointError
-from renyiflow.flowgraphs import Block, Map, check_block
+from renyiflow.flowgraphs import Block, Map, check_block, runner
 from tests.reference import draw
 
 OUTPUTS = ["h.csv", "h.npy", "h.png", "h.sigmf-data", "h.sigmf-meta"]
@@ -57,7 +60,8 @@ def test_crashes_lose_and_double_nothing():
     for crash_at in 500, 7000, 7001, 19_000:
         with pytest.raises(Crash):
             graph(crash_at).run("state", checkpoint_interval=0)
-        assert contents() != unbroken
+        # Until a checkpoint has some of the new output, the earlier run's files stay.
+        assert (contents() == unbroken) == (crash_at == 500)
     for _ in range(2):  # the second time, it has already finished
         assert graph().run("state").resumed
         assert contents() == unbroken
@@ -193,3 +197,97 @@ def test_a_block_may_keep_one_of_its_own_methods():
             return self.chosen(samples)
 
     check_block(Chooses)
+
+
+def test_another_frequency_is_refused():
+    (FileSource("in.f32", frequency=1e6) | Entropy()).run("state")
+    with pytest.raises(CheckpointError, match="frequency = 1000000, not 2000000"):
+        (FileSource("in.f32", frequency=2e6) | Entropy()).run("state")
+
+
+def counter(attribute, declared):
+    """A class named Counter, as one version or another of a program might write it."""
+    source = f"""
+class Counter(Block):
+    {f"state_fields = {{'count': '{attribute}'}}" * declared}
+    def __init__(self):
+        self.{attribute} = 0
+    def update(self, samples):
+        self.{attribute} += samples.shape[1]
+        return samples
+"""
+    exec(source, names := {"Block": Block, "__name__": __name__})
+    return names["Counter"]()
+
+
+def test_declared_state_outlives_a_renamed_attribute():
+    (ArraySource([1, 2, 3]) | counter("old", declared=True)).run("state")
+    (ArraySource([1, 2, 3]) | (renamed := counter("new", declared=True))).run("state")
+    assert renamed.new == 3
+
+
+def test_a_renamed_attribute_is_never_silently_left_out():
+    (ArraySource([1, 2, 3]) | counter("old", declared=False)).run("state")
+    with pytest.raises(CheckpointError, match="state of Counter has no 'new'"):
+        (ArraySource([1, 2, 3]) | counter("new", declared=False)).run("state")
+
+
+def named_entries(value):
+    """Every dict in a manifest, as its list of [name, value] pairs."""
+    if isinstance(value, dict) and "dict" in value:
+        yield value["dict"]
+    for each in value.values() if isinstance(value, dict) else value:
+        if isinstance(each, dict | list):
+            yield from named_entries(each)
+
+
+def test_no_name_in_a_checkpoint_can_be_changed_unnoticed():
+    def watched():
+        chain = Channeliser(2) | [Scaler() | Entropy() | NpySink("h.npy"), Monitor()]
+        return FileSource("in.f32") | chain
+
+    watched().run("state")
+    with np.load("state") as stored:
+        arrays = dict(stored)
+    manifest = json.loads(arrays["manifest"].tobytes())
+    pairs = [pair for entries in named_entries(manifest) for pair in entries]
+    assert len(pairs) > 100
+    for pair in pairs:
+        pair[0] += "_renamed"
+        np.savez(
+            "changed", **arrays | {"manifest": np.frombuffer(json.dumps(manifest).encode(), "u1")}
+        )
+        with pytest.raises(CheckpointError):
+            watched().run("changed.npz")
+        pair[0] = pair[0].removesuffix("_renamed")
+
+
+@pytest.mark.parametrize(
+    ("size", "seconds", "saves"), [(1e3, 0.01, 101), (132e6, 0.1, 9), (1e3, 2, 10)]
+)
+def test_costly_checkpoints_are_made_less_often(monkeypatch, size, seconds, saves):
+    """Over 1,000 s of a pretended clock, with one more save at the end."""
+    now, times = [0.0], []
+
+    def save(*_):
+        times.append(now[0])
+        now[0] += seconds
+        return size
+
+    def tick():
+        now[0] += 1
+
+    monkeypatch.setattr(runner, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(runner.checkpoints, "save", save)
+    NoiseSource(length=1000, chunk_length=1).run("state", progress=tick)
+    assert abs(len(times) - saves) <= max(saves // 10, 1)
+    rests = np.diff(times[:-1])
+    assert (seconds / rests < 0.02).all() and (size / rests <= 1e6).all()
+
+
+def test_saving_does_not_read_the_recording_again():
+    source, reads = FileSource("in.f32", chunk_length=999), []
+    read = source.recording.read
+    source.recording.read = lambda *place: reads.append(place) or read(*place)
+    source.run("state", checkpoint_interval=0)
+    assert reads == [(0, 999)]

@@ -22,7 +22,7 @@ from renyiflow.blocks import (
     Tee,
 )
 from renyiflow.errors import WiringError
-from renyiflow.flowgraphs import Block, Chunk, Sink, Tag, branching, check_block
+from renyiflow.flowgraphs import Block, Chunk, Sink, Tag, check_block, fan_in
 from renyiflow.flowgraphs.chunk import join
 
 X = np.arange(100.0)
@@ -115,7 +115,7 @@ def test_a_branch_that_holds_everything_back_is_refused(monkeypatch):
         def work(self, chunk):
             yield from ()
 
-    monkeypatch.setattr(branching, "MAX_BACKLOG_BYTES", 10_000)
+    monkeypatch.setattr(fan_in, "MAX_BACKLOG_BYTES", 10_000)
     with pytest.raises(WiringError, match="ahead of the other inputs"):
         (NoiseSource(chunk_length=100) | Stack(np.abs, Swallow())).run()
 

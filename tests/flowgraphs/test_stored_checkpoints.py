@@ -1,7 +1,9 @@
 """A checkpoint of each released format must go on resuming. Never write these files again."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,8 @@ import pytest
 
 import renyiflow as rf
 from renyiflow import blocks as b
+from renyiflow.cluster.ledger import Ledger
+from tests.flowgraphs import stored_runs as runs
 
 STORED = Path(__file__).with_name("stored")
 
@@ -61,3 +65,68 @@ def test_a_monitor_resumes_to_the_events_of_an_unbroken_run(version, folder):
     assert 0 < len(logged()) < len(expected)
     assert monitor().run("checkpoint").resumed
     assert logged() == expected
+
+
+def outputs():
+    """The tracks, and where each logged event lies."""
+    found = {path.name: np.load(path) for path in Path().glob("*.npy")}
+    found |= {
+        path.name: np.loadtxt(path, delimiter=",", skiprows=1) for path in Path().glob("*.csv")
+    }
+    found |= {path.name: np.fromfile(path, "i2") for path in Path().glob("*.cs16")}
+    for path in Path().glob("*.jsonl"):
+        events = map(json.loads, path.read_text().splitlines())
+        found[path.name] = [(e["kind"], e["start"], e["stop"], e.get("frequency")) for e in events]
+    return found
+
+
+# Tracks whose estimator has changed since, and how far apart the two may be on these signals.
+CHANGED = {}
+
+
+@pytest.mark.parametrize("run", runs.RUNS, ids=lambda run: run.__name__)
+def test_a_released_run_keeps_its_output_and_carries_on(run, folder):
+    (folder / "unbroken").mkdir()
+    with contextlib.chdir("unbroken"):
+        run(1)
+        unbroken = outputs()
+    shutil.copytree(STORED / "46e80fb" / run.__name__, "resumed")
+    with contextlib.chdir("resumed"):
+        stored = outputs()
+        run(1)
+        resumed = outputs()
+    assert resumed.keys() == unbroken.keys()
+    for name, whole in resumed.items():
+        if name.endswith(".jsonl"):
+            assert whole == unbroken[name]
+            continue
+        assert whole.shape == unbroken[name].shape
+        before = stored.get(name, whole[..., :0])
+        kept = tuple(map(slice, before.shape))
+        np.testing.assert_array_equal(whole[kept], before)
+        whole[kept] = unbroken[name][kept]
+        tolerance = CHANGED.get((run.__name__, name), 1e-4)
+        np.testing.assert_allclose(whole, unbroken[name], rtol=0, atol=tolerance, err_msg=name)
+
+
+def test_a_released_monitors_clips_and_annotations_stay_whole(folder):
+    shutil.copytree(STORED / "46e80fb" / "monitor_command", folder, dirs_exist_ok=True)
+    clips = {path: path.read_bytes() for path in Path("clips").iterdir()}
+    runs.monitor_command(1)
+    assert {path: path.read_bytes() for path in clips} == clips
+    events = list(map(json.loads, Path("events.jsonl").read_text().splitlines()))
+    notes = json.loads(Path("notes.sigmf-meta").read_text())["annotations"]
+    assert [each["core:sample_start"] for each in notes] == [each["start"] for each in events]
+    lengths = [b.FileSource(Path("clips", event["clip"])).length for event in events]
+    assert all(n >= e["stop"] - e["start"] for n, e in zip(lengths, events, strict=True))
+    assert len(events) == len(runs.BURSTS)
+
+
+def test_a_released_ledger_opens_whole(folder):
+    shutil.copytree(STORED / "46e80fb" / "scan_command", folder, dirs_exist_ok=True)
+    runs.record_archive()
+    with contextlib.closing(sqlite3.connect("scan.jsonl.ledger")) as database:
+        (settings,) = database.execute("SELECT settings FROM scanned").fetchone()
+    with Ledger(Path("scan.jsonl.ledger"), Path("archive"), settings) as ledger:
+        assert ledger.report("in.cu8").events == {"signal": 3}
+        assert ledger.lines("in.cu8") == Path("scan.jsonl").read_bytes()

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from renyiflow import blocks as b
-from renyiflow.estimators.filtering import low_pass
+from renyiflow.dsp.filtering import low_pass
 from renyiflow.flowgraphs import Tag
 from tests.blocks.network.test_zmq import PATIENCE, collect
 from tests.conftest import missing

@@ -18,14 +18,14 @@ import numpy as np
 FENCE, POISON = 2048, 0xFF  # bytes of 0xFF read as NaN, or as an index of −1
 
 ENTRY = """
-static Slab given;
-extern "C" bool launch(void (*kernel)(Slab), unsigned blocks, unsigned threads, bool backwards,
-                       const Slab* slab) {
-  static void (*chosen)(Slab);
-  chosen = kernel, given = *slab;
+static Arguments given;
+extern "C" bool launch(void (*kernel)(Arguments), unsigned blocks, unsigned threads, bool backwards,
+                       const Arguments* layout) {
+  static void (*chosen)(Arguments);
+  chosen = kernel, given = *layout;
   return grid::run([] { chosen(given); }, blocks, threads, backwards);
 }
-extern "C" unsigned slab_size() { return sizeof(Slab); }
+extern "C" unsigned arguments_size() { return sizeof(Arguments); }
 """
 
 
@@ -213,11 +213,11 @@ class Card(types.ModuleType):
         )
 
     def launch(self, library, name, most_threads, blocks, threads, arguments):
-        (blocks,), (threads,), (slab,) = blocks, threads, arguments
+        (blocks,), (threads,), (packed,) = blocks, threads, arguments
         assert 0 < blocks < 2**31 and 0 < threads <= most_threads
-        assert (slab.size, slab.nbytes) == (1, library.slab_size())
+        assert (packed.size, packed.nbytes) == (1, library.arguments_size())
         self.counts[name] += blocks * threads
-        by_value = slab.tobytes()
+        by_value = packed.tobytes()
 
         def run():
             whole = library.launch(

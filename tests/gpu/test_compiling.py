@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from renyiflow.devices import load_cupy
 from renyiflow.errors import DeviceError
 from renyiflow.gpu import card, monitoring
 from tests.conftest import missing
@@ -47,7 +48,7 @@ def test_these_tests_need_nothing_that_a_bare_gpu_machine_lacks():
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_compute_sanitizer(tool):
     try:
-        card.load_cupy()
+        load_cupy()
     except DeviceError:
         pytest.skip("needs a GPU")
     if not shutil.which("compute-sanitizer"):

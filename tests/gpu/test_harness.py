@@ -114,7 +114,7 @@ def test_auto_takes_the_gpu_only_for_a_large_job(harness, monkeypatch):
     paper("auto", 4).update(X)
     rf.ForgettingEntropy(device="auto").update(np.zeros((2, 1 << 19), np.int8))
     assert not card.counts
-    monkeypatch.setattr(feeding, "HOST_SLAB", 1 << 19)
+    monkeypatch.setattr(feeding, "HOST_BATCH", 1 << 19)
     paper("auto", 1).update(np.zeros((2, 1 << 19), np.int8))
     assert card.counts["sum_windows"]
 

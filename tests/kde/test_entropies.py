@@ -32,19 +32,19 @@ def scatter(batch, count, axes, seed=0):
     return BOX[:axes, 0] + unit * np.ptp(BOX[:axes], axis=1)
 
 
-@pytest.fixture(params=["whole", "in slabs"])
-def slabs(request, monkeypatch):
-    if request.param == "in slabs":
-        monkeypatch.setattr(inputs, "_SLAB", 90)
+@pytest.fixture(params=["whole", "in batches"])
+def batches(request, monkeypatch):
+    if request.param == "in batches":
+        monkeypatch.setattr(inputs, "_BATCH", 90)
 
 
-def test_density_matches_scipy_with_its_rule_of_thumb(slabs):
+def test_density_matches_scipy_with_its_rule_of_thumb(batches):
     points, at = scatter(3, 40, 1), scatter(3, 9, 1, seed=1)
     expected = [stats.gaussian_kde(p.T)(a.T) for p, a in zip(points, at, strict=True)]
     assert_allclose(kde.density(points, at), expected, rtol=1e-12)
 
 
-def test_density_matches_scikit_learn(slabs):
+def test_density_matches_scikit_learn(batches):
     points, at = scatter(1, 50, 3)[0], scatter(1, 20, 3, seed=1)[0]
     model = peer("sklearn.neighbors").KernelDensity(bandwidth=1).fit(points / WIDTHS)
     expected = np.exp(model.score_samples(at / WIDTHS)) / WIDTHS.prod()
@@ -53,7 +53,7 @@ def test_density_matches_scikit_learn(slabs):
 
 @pytest.mark.parametrize("axes", [1, 2, 3])
 @pytest.mark.parametrize("bandwidth", [None, 0.02])
-def test_grid_density_is_the_density_at_the_nodes(axes, bandwidth, slabs):
+def test_grid_density_is_the_density_at_the_nodes(axes, bandwidth, batches):
     points, nodes = scatter(2, 7, axes), [np.linspace(*ends, 6) for ends in BOX[:axes]]
     at = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, axes)
     expected = kde.density(points, at, bandwidth)
@@ -63,7 +63,7 @@ def test_grid_density_is_the_density_at_the_nodes(axes, bandwidth, slabs):
 
 
 @pytest.mark.parametrize("axes", [1, 2, 3])
-def test_entropy_and_gradient_match_autograd(axes, slabs):
+def test_entropy_and_gradient_match_autograd(axes, batches):
     points, settings = scatter(3, 5, axes), (BOX[:axes], WIDTHS[:axes], 12)
     tensor = peer("torch").tensor(points, requires_grad=True)
     expected = torch_entropy(tensor, *settings)
@@ -146,7 +146,7 @@ def test_quadratic_entropy_is_the_batch_estimate_with_a_wider_kernel():
 
 
 @pytest.mark.parametrize("bandwidth", [0.2, 30, 1e7])
-def test_quadratic_entropy_in_a_box_matches_quadrature(bandwidth, slabs):
+def test_quadratic_entropy_in_a_box_matches_quadrature(bandwidth, batches):
     points, nodes = scatter(1, 12, 1)[0], np.linspace(*BOX[0], 2001)
     density = stats.norm.pdf(nodes, points, bandwidth).sum(axis=0)
     square, mass = (integrate.simpson(density**power, x=nodes) for power in (2, 1))

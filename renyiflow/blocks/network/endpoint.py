@@ -49,8 +49,10 @@ def _refuse_if_taken(address: str) -> None:
             raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE), address)
 
 
-def write_key(path: Path) -> None:
+def write_key(path: Path, force: bool = False) -> None:
     """Make a CURVE key that only its owner can read. Both ends of a link are given a copy."""
+    if force and path.is_file():
+        path.unlink()  # and not written over, as others may be able to read it
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(zmq.curve_keypair()[1] + b"\n")
 

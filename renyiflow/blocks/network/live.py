@@ -4,11 +4,12 @@ import dataclasses
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import ClassVar
 
 from renyiflow.errors import FormatError, require_positive
 from renyiflow.flowgraphs import Chunk, Source, Tag
-from renyiflow.flowgraphs.chunk import Samples
+from renyiflow.numerics.samples import Samples
+from renyiflow.state import State, Stateful
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +18,11 @@ SPEAK_AFTER = 1.0  # seconds of silence
 
 
 @dataclasses.dataclass
-class Losses:
+class Losses(Stateful):
+    state_fields: ClassVar = {
+        "gaps": "gaps", "samples": "samples", "breaks": "breaks", "messages": "messages",
+    }  # fmt: skip
+
     gaps: int = 0  # of known length
     samples: int = 0  # lost in those
     breaks: int = 0  # where an unknown number may be missing, as when a sender restarts
@@ -39,7 +44,9 @@ class Warnings:
 class LiveSource(Source):
     """Subclasses write `receive`. A gap is tagged on the sample after it."""
 
-    incidental = (*Source.incidental, "idle_timeout", "address")
+    state_fields: ClassVar = {"has_begun": "has_begun", "gaps": "_gaps", "losses": "losses"}
+    _incidental = (*Source._incidental, "idle_timeout", "address")
+    is_live = True
     awaited = "samples"  # in words
 
     def __init__(
@@ -106,12 +113,8 @@ class LiveSource(Source):
         self._gaps, self.has_begun = [], True
         return super().emit(samples, [*ours, *tags])
 
-    def state(self) -> dict[str, Any]:
-        names = "position", "rate", "has_begun", "_gaps"
-        return {name: getattr(self, name) for name in names} | {"losses": vars(self.losses)}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, losses=Losses(**state["losses"]))
+    def restore(self, state: State) -> None:
+        super().restore(state)
         self.resumed()
 
     def skip_to(self, index: int) -> None:

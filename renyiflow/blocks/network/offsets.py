@@ -1,19 +1,22 @@
 """What the offsets in GNU Radio's tag header tell a source: where it is, and what it is reading."""
 
 import collections
-from typing import Any
+from typing import ClassVar
 
-from renyiflow.flowgraphs.branching import MAX_SKEW
+from renyiflow.flowgraphs.fan_in import MAX_SKEW
+from renyiflow.state import Stateful
 
 _MOST_MISMATCHES = 8
 
 
-class Numbering:
+class Numbering(Stateful):
     """Turns a sender's offsets into indices that never go back, however often it restarts.
 
     Stacked sockets of one sender must go on sharing a numbering. They are `fellows`, and the first
     of them to see a restart chooses the new shift for the rest.
     """
+
+    state_fields: ClassVar = {"shift": "_shift", "expected": "_expected"}
 
     def __init__(self, from_zero: bool) -> None:
         self.fellows = [self]
@@ -47,12 +50,6 @@ class Numbering:
         can_follow = theirs is not None and abs(theirs - position) < MAX_SKEW
         self._shift = leader._shift if can_follow else position - offset
         return True
-
-    def state(self) -> dict[str, Any]:
-        return {"shift": self._shift, "expected": self._expected}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._shift, self._expected = state["shift"], state["expected"]
 
 
 class ItemSizeCheck:

@@ -21,7 +21,7 @@ _MOST_REFUSALS = 3
 class Receiver(LiveSource):
     """Subclasses call `_prepare`, read `payloads`, and set `has_parsed` at the first good one."""
 
-    incidental = (*LiveSource.incidental, "socket", "bind", "curve")
+    _incidental = (*LiveSource._incidental, "socket", "bind", "curve")
     has_parsed = False
 
     def _prepare(

@@ -150,8 +150,5 @@ class Sender(Sink):
     def parameters(self) -> dict[str, Any]:
         return {}
 
-    def state(self) -> dict[str, Any]:
-        return {}
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.address})"

@@ -9,7 +9,7 @@ import numpy as np
 from renyiflow.blocks.network.receiving import Receiver
 from renyiflow.blocks.network.sending import MESSAGE_BYTES, Sender
 from renyiflow.errors import FormatError
-from renyiflow.flowgraphs import Chunk, Tag
+from renyiflow.flowgraphs import Chunk, Clock, Tag
 from renyiflow.formats import gr_stream, pmt
 
 _LARGEST_TAG = 4096  # bytes
@@ -34,7 +34,7 @@ class ZmqMessageSink(Sender):
         curve: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__(address, socket, bind, None, wait, curve)
-        self._pdu = pdu
+        self._pdu, self._clock = pdu, Clock()
 
     def send(self, message: Any, count: int = 1) -> None:
         """Send any value that a PMT can hold, such as an event's dict, while the graph runs."""
@@ -43,6 +43,7 @@ class ZmqMessageSink(Sender):
             self.unsent += count
 
     def write(self, chunk: Chunk) -> None:
+        self._clock.follow(chunk)
         samples, indices = chunk.on_host(), chunk.source_indices()
         columns = samples.T.astype(np.complex64 if samples.dtype.kind == "c" else np.float32)
         together = max(MESSAGE_BYTES // columns[0].nbytes, 1) if self._pdu else 1
@@ -52,7 +53,7 @@ class ZmqMessageSink(Sender):
                 return
             facts: dict[str, Any] = {"sample": indices[first]}
             if chunk.rate:
-                facts["seconds"] = indices[first] / (chunk.rate * chunk.decimation)
+                facts["seconds"] = self._clock.seconds(indices[first])
             if self._pdu:
                 some = columns[first : first + together]
                 facts |= {"channels": chunk.channels, "decimation": chunk.decimation}

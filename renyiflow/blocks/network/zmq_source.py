@@ -3,18 +3,19 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from renyiflow.blocks.network.offsets import ItemSizeCheck, Numbering
 from renyiflow.blocks.network.receiving import Receiver
 from renyiflow.errors import FormatError, require_count
-from renyiflow.estimators.samples import MAX_CHANNELS
-from renyiflow.flowgraphs import Block, Chunk, Tag
+from renyiflow.flowgraphs import Chunk, Tag
+from renyiflow.flowgraphs.contract import Node
 from renyiflow.formats import gr_stream, pmt
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.gr_stream import Message
+from renyiflow.numerics.samples import MAX_CHANNELS
 
 _REQUEST_BYTES = 4 << 20
 _CHECK_SIZE = "check --format, and --interleaved for the vector length"
@@ -38,6 +39,8 @@ class ZmqSource(Receiver):
         from_zero: Count samples from the first that arrives, not from the sender's first.
         curve: A file from `renyiflow keygen`, which the sender also has.
     """
+
+    state_fields: ClassVar = {"numbering": "_numbering"}
 
     def __init__(
         self,
@@ -173,20 +176,13 @@ class ZmqSource(Receiver):
             self.lose(index - self.position)
         return index == self.position
 
-    def beside(self, others: Sequence[Block]) -> None:
+    def beside(self, others: Sequence[Node]) -> None:
         numberings = [each._numbering for each in others if isinstance(each, ZmqSource)]
         if not any(each.from_zero for each in numberings):
             self._numbering.fellows = numberings
 
     def sender_left(self) -> None:
         self._has_headers, self._unseen_loss = None, "the connection was lost"
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"numbering": self._numbering.state()}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._numbering.restore(state.pop("numbering"))
-        super().restore(state)
 
     def skip_to(self, index: int) -> None:
         before = self.position

@@ -50,12 +50,14 @@ class TableRecording(Recording):
             if not layout.channels:
                 raise FormatError("it has no column of plain numbers, other than times")
         is_iq = are_named_iq(layout.channels) if iq is None else iq
+        labels = tuple(column.label for column in layout.channels)
         recording = cls(
             name=str(path),
             files=[path],
             format=f"table ({'columns taken as I and Q' if is_iq else 'real'})",
             channels=require_pairs(path, len(layout.channels), is_iq),
             length=length,
+            names=labels if any(labels) and not is_iq else None,
             reasons={
                 "format": f"the text: {layout.titles} title row(s), "
                 f"{_SEPARATOR_NAMES[layout.separator]} between cells"

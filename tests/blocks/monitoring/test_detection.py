@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from renyiflow import blocks as b
-from renyiflow.blocks.monitoring.monitor import SHORT_BURSTS
+from renyiflow.blocks.monitor.monitor import SHORT_BURSTS
 from renyiflow.errors import ParameterError, WiringError
 from renyiflow.flowgraphs import Chunk, Source, Tag, check_block
 from tests import scenes

@@ -1,0 +1,95 @@
+"""Keeps the samples around each event."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from renyiflow.blocks.monitor.detector import SETTLE
+from renyiflow.blocks.sinks.clip_folder import DEFAULT_LIMIT, ClipFolder
+from renyiflow.errors import require_count
+from renyiflow.events import Event
+from renyiflow.flowgraphs import Block, Chunk, Flowgraph
+from renyiflow.flowgraphs.chunk import join
+from renyiflow.flowgraphs.graph import Link
+
+_MOST_BYTES = 1 << 28
+_MEMORY = 2 * SETTLE  # samples: the longest event by default, and the wait for its end
+_SHORT = 1 << 14  # chunks shorter than this are joined, so that few are held
+
+
+class Clips(Block):
+    """Runs a monitor, and saves its input around each event as a SigMF recording in a folder.
+
+        FileSource("capture.cu8") | Clips(Monitor(64), "clips") | EventSink("events.jsonl")
+
+    The event gains `clip`, the recording's name. The last 2²³ samples are at hand, or 256 MiB if
+    that is less, so a longer event has only its end. No clip is ever replaced by another.
+
+    Args:
+        margin: Samples to keep on either side. Those after it are kept if they have come.
+        limit: The most bytes of samples that the folder may hold. Past that, or when the disk is
+            nearly full, events go on without clips.
+    """
+
+    state_fields: ClassVar = {"recent": "_recent"}
+
+    def __init__(
+        self,
+        monitor: Link,
+        folder: str | os.PathLike[str],
+        margin: int = 4096,
+        *,
+        limit: int = DEFAULT_LIMIT,
+    ) -> None:
+        self._monitor = Flowgraph(monitor)
+        self._folder = ClipFolder(Path(folder), require_count("limit", limit, least=0))
+        self._margin = require_count("margin", margin, least=0, most=SETTLE)
+        self._recent: list[Chunk] = []
+
+    def _parts(self) -> list[Flowgraph]:
+        return [self._monitor]
+
+    def open(self) -> None:
+        self._folder.open()
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        if chunk.length:
+            self._remember(chunk.replace(samples=chunk.on_host(), events=()))
+        return map(self._with_clips, self._monitor.work(chunk))
+
+    def drain(self) -> Iterator[Chunk]:
+        return map(self._with_clips, self._monitor.drain())
+
+    def _remember(self, chunk: Chunk) -> None:
+        recent = self._recent
+        is_seamless = recent and (recent[-1].stop, recent[-1].rate) == (chunk.start, chunk.rate)
+        if is_seamless and recent[-1].length < _SHORT:
+            chunk = join([recent.pop(), chunk])
+        recent.append(chunk)
+        memory = min(_MEMORY, _MOST_BYTES // chunk.samples[:, 0].nbytes)
+        while recent[0].stop < chunk.start - memory:
+            del recent[0]
+
+    def _with_clips(self, chunk: Chunk) -> Chunk:
+        return chunk.replace(events=tuple(map(self._with_clip, chunk.events)))
+
+    def _with_clip(self, event: Event) -> Event:
+        if not self._recent:
+            return event
+        # Events count the source's samples, and these may have been filtered since.
+        latest = self._recent[-1]
+        ends = event["start"], event["stop"]
+        start, stop = (int(end + latest.delay) // latest.decimation for end in ends)
+        start, stop = start - self._margin, stop + self._margin
+        parts = [
+            held.part(max(start - held.start, 0), stop - held.start)
+            for held in self._recent
+            if held.start < stop and start < held.stop
+        ]
+        stem = f"{event['start']:012d}-{event['kind']}-{event['channel'] or 0}"
+        name = self._folder.save(stem, parts) if parts else None
+        return {**event, "clip": name} if name else event
+
+    def parameters(self) -> dict[str, Any]:
+        return {"margin": self._margin}

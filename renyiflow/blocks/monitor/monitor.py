@@ -1,0 +1,54 @@
+"""The whole monitor as one block."""
+
+from typing import Any
+
+from renyiflow.blocks.monitor.detector import FALSE_ALARMS, Detector
+from renyiflow.blocks.monitor.health import Health
+from renyiflow.blocks.monitor.statistics import Statistics
+from renyiflow.blocks.processing.filters import MAX_BANK, Channeliser
+from renyiflow.detection.channel import OPENING
+from renyiflow.devices import Device
+from renyiflow.errors import require_count
+from renyiflow.flowgraphs import Flowgraph
+
+# For bursts of a few hundred samples. They bring little evidence, so the price is false alarms.
+SHORT_BURSTS: dict[str, Any] = {"frame": 32, "merge": 32, "false_alarms": 3e-5}
+
+
+class Monitor(Flowgraph):
+    """`Health() | Channeliser(channels) | Statistics(frame) | Detector(...)`
+
+    It gives each channel's entropy once a frame, and its chunks carry the events. With one channel
+    there is no channeliser. A narrow channel has few samples, so the default frame shortens from
+    256 to 128 at 4 channels, 64 at 16 and 32 at 1,024.
+    """
+
+    def __init__(
+        self,
+        channels: int = 1,
+        *,
+        frame: int | None = None,
+        false_alarms: float | str = FALSE_ALARMS,
+        merge: int | None = None,
+        settle: int | None = None,
+        device: Device = "cpu",
+    ) -> None:
+        require_count("channels", channels, most=MAX_BANK)
+        if frame is None:
+            frame = 256 >> sum(channels >= many for many in (4, 16, 1024))
+        super().__init__(
+            Health(),
+            *([Channeliser(channels, device=device)] if channels > 1 else []),
+            Statistics(frame, device=device),
+            Detector(false_alarms, merge=merge, settle=settle),
+        )
+
+
+def shortfall(frames: int) -> str | None:
+    """Why finding no signal in so many frames would mean nothing."""
+    if frames > 2 * OPENING:
+        return None
+    return (
+        f"it makes {frames} frame(s), too few for a sound baseline, so signals may be missed: "
+        "use fewer channels or a shorter frame"
+    )

@@ -1,1 +1,0 @@
-"""The blocks that find events, and those that store or show them."""

@@ -1,0 +1,1 @@
+"""Blocks that turn one stream into another."""

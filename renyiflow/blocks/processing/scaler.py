@@ -1,0 +1,27 @@
+"""The scaler block."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from renyiflow.devices import Device
+from renyiflow.dsp.scaling import RunningScale
+from renyiflow.estimators.forgetting.config import DEFAULT_FORGETTING
+from renyiflow.flowgraphs import Block, Chunk
+
+
+class Scaler(Block):
+    """y = (x − mean) / deviation, for each channel, over about the last 1/λ samples.
+
+    Entropy behind it is free of level, and shows the shape of the distribution alone. For I/Q the
+    unit variance is that of the complex value. Invalid samples come out as NaN. On a GPU, the
+    output stays there.
+    """
+
+    state_fields: ClassVar = {"scale": "_scale"}
+
+    def __init__(self, forgetting: float = DEFAULT_FORGETTING, *, device: Device = "cpu") -> None:
+        self._scale = RunningScale(forgetting, device)
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        stream = chunk.stream.replace(floors=None) if chunk.stream.floors else chunk.stream
+        yield chunk.replace(samples=self._scale.update(chunk.samples)[0], stream=stream)

@@ -1,0 +1,1 @@
+"""Blocks that store a stream or its events."""

@@ -1,0 +1,64 @@
+"""The CSV sink."""
+
+import os
+import re
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from renyiflow.blocks.sinks.files import FileSink
+from renyiflow.flowgraphs import Chunk, Clock
+from renyiflow.formats import decimals
+from renyiflow.storage.files import first_line
+
+_CELLS_AT_ONCE = 1 << 16
+_LABEL_DECIMALS = [0, 9]  # of the sample and the seconds
+_HEADER = re.compile(rb"sample,(?:seconds,)?(\w+?)(?:_0)?(?:_i)?(?:,\1_\w+)*(?:\n|,?\w*$)")
+
+
+class CsvSink(FileSink):
+    """Writes a row for each sample, to a file or `-` for standard output.
+
+    The columns are `sample` (its index at the source), `seconds` if the rate is known, and one for
+    each channel, or two for I/Q. Entropy has six decimals; other samples keep every digit.
+    """
+
+    state_fields: ClassVar = {"clock": "_clock"}
+
+    def __init__(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        super().__init__(path, force=force)
+        self._clock = Clock()
+
+    @staticmethod
+    def _kind_in(path: Path) -> str | None:
+        header = _HEADER.match(first_line(path))
+        return header and header[1].decode()
+
+    def header(self, first: Chunk) -> bytes:
+        numbers = (
+            [f"_{channel}" for channel in range(first.channels)] if first.channels > 1 else [""]
+        )
+        axes = ["_i", "_q"] if first.samples.dtype.kind == "c" else [""]
+        # The name may be a user's text, which must not start a formula or another column.
+        name = "".join(char if char.isalnum() else "_" for char in first.quantity)
+        columns = [f"{name}{number}{axis}" for number in numbers for axis in axes]
+        return (",".join(["sample", *["seconds"] * bool(first.rate), *columns]) + "\n").encode()
+
+    def append(self, chunk: Chunk) -> None:
+        assert self.first
+        samples, indices = chunk.on_host(), chunk.source_indices()
+        if samples.dtype.kind == "c":
+            samples = np.stack([samples.real, samples.imag], axis=1).reshape(2 * len(samples), -1)
+        labels = [indices]
+        if self.first.rate and chunk.length:
+            self._clock.follow(chunk)
+            labels.append(self._clock.seconds(indices, near=indices[0]))
+        rows = max(1, _CELLS_AT_ONCE // len(samples))
+        for first in range(0, chunk.length, rows):
+            *these, values = (each[..., first : first + rows] for each in (*labels, samples))
+            if chunk.quantity == "entropy" and decimals.fits(table := np.vstack([*these, values])):
+                places = _LABEL_DECIMALS[: len(labels)] + [6] * len(samples)
+                self.file.append(decimals.as_csv(table, places))
+            else:
+                self.file.append(decimals.as_exact_csv(these, values))

@@ -1,0 +1,1 @@
+"""Blocks that play recordings, arrays and simulated signals."""

@@ -1,0 +1,1 @@
+"""Samples to detections, on arrays: faults, frame statistics, CUSUM tests and their grouping."""

@@ -1,0 +1,197 @@
+"""Five statistics of each frame of samples. Frames share no state, so any can go to any thread."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from renyiflow import rules
+from renyiflow.devices import is_on_gpu
+from renyiflow.dsp.filtering import working_type
+from renyiflow.errors import ParameterError, require_count
+from renyiflow.numerics import simd
+from renyiflow.numerics.compiler import copy, inlined, kernel
+from renyiflow.numerics.gaussian import GAUSSIAN_SCALE, GAUSSIAN_TOP, SLOPE, add_gaussian
+from renyiflow.numerics.samples import Array, axes_of
+from renyiflow.numerics.simd import LANES
+from renyiflow.numerics.threads import run_by_tile
+
+SHORTEST_FRAME, LONGEST_FRAME = 32, 1 << 16
+# Each sample meets those this far round its frame: far enough not to be neighbours in an
+# oversampled signal, and uneven enough not to fall in step with a tone.
+_LAG_FRACTIONS = np.array([0.13, 0.17, 0.23, 0.29, 0.33, 0.37, 0.43, 0.47])
+LAGS = len(_LAG_FRACTIONS)
+
+# What a kernel finds for a frame, on either device. Overlaps are sums of the kernel over its pairs.
+SUMS = OFFSET, VARIANCE, WIDE_OVERLAP, NARROW_OVERLAP, NARROW_VARIANCE, SQUARED_POWERS = range(6)
+
+
+class FrameStatistics(NamedTuple):
+    """Each is shaped (channels, frames). A frame with too many invalid samples is NaN in all."""
+
+    level: Array  # the variance, in dB. −inf for a constant frame, which is 0 in the next three
+    entropy: Array  # quadratic, in nats
+    shape: Array  # by how much a Gaussian of this variance would have more entropy
+    spectrum: Array  # the quadratic entropy of the spectrum, less that of white noise
+    offset: Array  # the size of the mean, which is left out of the others
+
+
+def require_frame(frame: int) -> int:
+    if require_count("frame", frame, SHORTEST_FRAME, LONGEST_FRAME) % LANES:
+        raise ParameterError(f"frame must be a multiple of {LANES}, not {frame}")
+    return int(frame)
+
+
+def null_spreads(frame: int, axes: int) -> FrameStatistics:
+    """The deviation of each statistic on white Gaussian noise. The offset's is in deviations."""
+    relative = math.sqrt(2 / (axes * frame))
+    first, second = ((1 - share / 9) ** (-axes / 2) - 1 for share in (1, 4))
+    shape = math.sqrt((4 * (first - axes / 18) + (second - 2 * first) / LAGS) / frame)
+    spreads = 10 / math.log(10) * relative, math.nan, shape, relative, relative / math.sqrt(2)
+    return FrameStatistics(*np.array(spreads))
+
+
+@inlined
+def _moments(points: Array, frame: int) -> tuple[float, float, float]:
+    """The mean of each axis, and the variance of one."""
+    mean_x = mean_y = 0.0
+    squares = simd.splat(0.0)
+    for axis in range(len(points)):
+        # Counted from the first sample, so that a constant frame has no variance at all.
+        values, total, origin = points[axis], simd.splat(0.0), np.float64(points[axis, 0])
+        for first in range(0, frame, LANES):
+            total = total + (simd.convert(simd.load(values, first), np.float64) - origin)
+        mean_x, mean_y = mean_y, origin + simd.total(total) / frame
+        for first in range(0, frame, LANES):
+            off = simd.convert(simd.load(values, first), np.float64) - mean_y
+            squares = simd.fma(off, off, squares)
+    variance = simd.total(squares) / ((frame - 1) * len(points))
+    return (mean_x, mean_y, variance) if len(points) == 2 else (mean_y, 0.0, variance)
+
+
+@inlined
+def _patch(points: Array, frame: int) -> None:
+    """An invalid sample takes the value of the one half a frame away, which it never meets."""
+    for index in range(frame):
+        if not rules.is_valid(points[0, index], points[-1, index]):
+            twin = (index + frame // 2) % frame
+            points[0, index], points[-1, index] = points[0, twin], points[-1, twin]
+
+
+@inlined
+def _least_move_squared(unit: Array, frame: int) -> float:
+    least = simd.splat(np.float32(-np.inf))  # negated
+    for axis in range(len(unit)):
+        for first in range(0, frame, LANES):
+            move = simd.load(unit[axis], first + 1) - simd.load(unit[axis], first)
+            # 0/0 makes NaN of no move, and `maximum` then keeps its second argument.
+            least = simd.maximum((0.0 - move * move) * (move / move), least)
+    return float(-simd.greatest(least))
+
+
+@inlined
+def _overlaps(unit: Array, frame: int, lags: Array, narrow: float) -> tuple[float, float]:
+    wide_sum = narrow_sum = simd.splat(np.float32(0))
+    wide_slope, narrow_slope = np.float32(SLOPE), np.float32(SLOPE / narrow)
+    for first in range(0, frame, LANES):
+        x, y = simd.load(unit[0], first), simd.load(unit[-1], first)
+        for lag in lags:
+            along = x - simd.load(unit[0], first + lag)
+            squared = along * along
+            if len(unit) == 2:
+                along = y - simd.load(unit[1], first + lag)
+                squared = simd.fma(along, along, squared)
+            wide_sum = add_gaussian(wide_sum, simd.fma(squared, wide_slope, GAUSSIAN_TOP))
+            narrow_sum = add_gaussian(narrow_sum, simd.fma(squared, narrow_slope, GAUSSIAN_TOP))
+    return simd.total(wide_sum) * GAUSSIAN_SCALE, simd.total(narrow_sum) * GAUSSIAN_SCALE
+
+
+@kernel
+def _sum_frames(
+    values: Array, lags: Array, points: Array, unit: Array, centred: Array, sums: Array
+) -> None:
+    """Each row of `values` is an interleaved frame. It goes to `centred` at unit variance."""
+    axes, frame = points.shape
+    xs, ys, unit_xs, unit_ys = points[0], points[-1], unit[0], unit[-1]
+    for number in range(len(values)):
+        source, target = values[number], centred[number]
+        if axes == 2:
+            for index in range(frame):
+                xs[index], ys[index] = source[2 * index], source[2 * index + 1]
+        else:
+            copy(source, xs)
+        mean_x, mean_y, variance = _moments(points, frame)
+        if not variance < rules.UNKNOWN:
+            _patch(points, frame)
+            mean_x, mean_y, variance = _moments(points, frame)
+        gain = rules.unit_gain(variance)
+        for axis in range(axes):
+            for first in range(0, frame, LANES):
+                off = simd.convert(simd.load(points[axis], first), np.float64)
+                off = (off - (mean_y if axis else mean_x)) * gain
+                simd.store(unit[axis], first, simd.convert(off, np.float32))
+            for first in range(0, frame // 2, LANES):
+                simd.store(unit[axis], frame + first, simd.load(unit[axis], first))
+        for index in range(frame):
+            target[2 * index], target[2 * index + 1] = unit_xs[index], unit_ys[index] * (axes - 1)
+        narrow = rules.frame_kernel_variance(_least_move_squared(unit, frame))
+        overlaps = _overlaps(unit, frame, lags, narrow)
+        sums[OFFSET, number] = math.sqrt(mean_x * mean_x + mean_y * mean_y)
+        sums[VARIANCE, number], sums[NARROW_VARIANCE, number] = variance, narrow
+        sums[WIDE_OVERLAP, number], sums[NARROW_OVERLAP, number] = overlaps
+
+
+@kernel
+def _sum_squared_powers(spectra: Array, squares: Array, sums: Array) -> None:
+    for number in range(len(spectra)):
+        parts, total = spectra[number], simd.splat(np.float32(0))
+        for index in range(len(squares)):
+            squares[index] = parts[2 * index] ** 2 + parts[2 * index + 1] ** 2
+        for first in range(0, len(squares), LANES):
+            total = simd.fma(simd.load(squares, first), simd.load(squares, first), total)
+        sums[number] = simd.total(total)
+
+
+def _sums_on_cpu(run: Array, frame: int, lags: Array) -> Array:
+    from scipy import fft
+
+    dtype, axes = working_type(run, is_complex=False), axes_of(run.dtype)
+    real = np.finfo(dtype).dtype
+    sums = np.empty((len(SUMS), len(run), run.shape[1] // frame))
+
+    def work(rows: slice, frames: slice) -> None:
+        tile = np.ascontiguousarray(run[rows, frames.start * frame : frames.stop * frame], dtype)
+        values = tile.view(real).reshape(-1, axes * frame)
+        values.flags.writeable = False  # as a chunk's are, so that one compiled form serves
+        found, centred = np.empty((len(SUMS), len(values))), np.empty((len(values), frame), "c8")
+        points, unit = np.empty((axes, frame), real), np.empty((axes, 2 * frame), np.float32)
+        _sum_frames(values, lags, points, unit, centred.view(np.float32), found)
+        spectra = fft.fft(centred, overwrite_x=True).view(np.float32)
+        _sum_squared_powers(spectra, unit[0, :frame], found[SQUARED_POWERS])
+        sums[:, rows, frames] = found.reshape(len(SUMS), len(tile), -1)
+
+    run_by_tile(work, len(run), sums.shape[2], frame)
+    return sums
+
+
+def frame_statistics(run: Any, frame: int) -> FrameStatistics:
+    """Of (channels, time) samples that make whole frames, worked out where the samples are."""
+    lags, axes = np.rint(_LAG_FRACTIONS * frame).astype(np.int64), axes_of(run.dtype)
+    if is_on_gpu(run):
+        from renyiflow.gpu.monitoring import sum_frames
+
+        sums = sum_frames(run, working_type(run, is_complex=False), frame, lags)
+    else:
+        sums = _sums_on_cpu(run, frame, lags)
+    variance, pairs, half = sums[VARIANCE], frame * LAGS, axes / 2
+    is_valid, varies = variance < rules.UNKNOWN, variance > rules.SMALLEST_VARIANCE
+    with np.errstate(all="ignore"):
+        # Where no two samples meet, half a pair stands in.
+        narrow = np.maximum(sums[NARROW_OVERLAP], 0.5) / pairs
+        entropy = half * np.log(rules.TAU * sums[NARROW_VARIANCE] * variance) - np.log(narrow)
+        shape = np.log(sums[WIDE_OVERLAP] / pairs) + half * math.log(3)
+        power = axes * (frame - 1) * frame  # of the whole spectrum, by Parseval's theorem
+        spectrum = np.log(power**2 * 2 / frame / sums[SQUARED_POWERS])
+        level = np.where(varies, 10 * np.log10(axes * variance), -np.inf)
+    statistics = level, *np.where(varies, (entropy, shape, spectrum), 0), sums[OFFSET]
+    return FrameStatistics(*np.where(is_valid, statistics, np.nan))

@@ -1,0 +1,1 @@
+"""Filters, the channeliser and the scaler, on arrays."""

@@ -1,0 +1,1 @@
+"""`MinimumEntropyFilter` and its kernel."""

@@ -1,0 +1,1 @@
+"""`ExactEntropy`, for samples and for vectors."""

@@ -1,0 +1,1 @@
+"""`ForgettingEntropy` and the engines that run it."""

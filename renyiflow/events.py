@@ -1,0 +1,55 @@
+"""What the monitor reports. docs/monitor.md gives the meaning of each field."""
+
+import datetime
+import json
+from collections.abc import Iterable
+from typing import Required, TypedDict, cast
+
+
+class Event(TypedDict, total=False):
+    kind: Required[str]
+    channel: Required[int | None]
+    start: Required[int]
+    stop: Required[int]
+    samples: int | None
+    trigger: str
+    change: float
+    score: float
+    name: str
+    seconds: float
+    duration: float
+    time: str
+    frequency: float
+    channels: list[int]
+    band: list[float]
+    lasting: bool
+    unfinished: bool
+    clip: str
+    file: str
+
+
+def unfinished(events: Iterable[Event]) -> tuple[Event, ...]:
+    return tuple({**event, "unfinished": True} for event in events)
+
+
+def as_lines(events: Iterable[Event]) -> bytes:
+    return "".join(json.dumps(event) + "\n" for event in events).encode()
+
+
+def from_line(line: bytes) -> Event | None:
+    """None for anything but a whole line that holds an event."""
+    try:
+        fields = json.loads(line)
+        is_event = fields.keys() >= Event.__required_keys__ and isinstance(fields["stop"], int)
+    except (ValueError, AttributeError, RecursionError):
+        return None
+    return cast(Event, fields) if is_event and line.endswith(b"\n") else None
+
+
+def iso_time(seconds: float) -> str | None:
+    """Seconds since 1970 as UTC text, or None if that lies outside the years 1 to 9999."""
+    try:
+        moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)
+    except (OverflowError, ValueError):
+        return None
+    return moment.isoformat(timespec="microseconds") + "Z"

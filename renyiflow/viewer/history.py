@@ -1,0 +1,102 @@
+"""The recent past of a monitor, for views to read from their own threads."""
+
+import collections
+from collections.abc import Iterator
+
+import numpy as np
+
+from renyiflow.events import Event
+from renyiflow.flowgraphs import Block, Chunk, Clock, Stream
+from renyiflow.numerics.samples import Array
+
+_ROWS, _MOST_CELLS = 256, 1 << 22
+_ROWS_A_SECOND, _USUAL_RATE = 20, 1e6
+_EVENTS_KEPT = 200
+
+
+class History(Block):
+    """A waterfall of mean readings, the latest events, and counts. It passes each chunk on.
+
+    Readers take no lock, so they cannot hold up the stream. At worst one sees a row half written.
+    """
+
+    is_view = True
+
+    def __init__(self) -> None:
+        self.events: collections.deque[Event] = collections.deque(maxlen=_EVENTS_KEPT)
+        self.counts = dict.fromkeys(("signal", "clipping", "stuck", "gap", "invalid"), 0)
+        self.position = self.lost = 0  # in the source's samples
+        self.row_length = 1  # likewise
+        self.clock = Clock()
+        self._stream = Stream()
+        self._sums = self._counts = np.zeros((1, 0), np.float32)
+        self._readings_a_row, self._first_row, self._next_row = 1, 0, 0
+
+    @property
+    def channels(self) -> int:
+        return int(self._sums.shape[1])
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        for event in chunk.events:
+            self.counts[event["kind"]] = self.counts.get(event["kind"], 0) + 1
+            self.lost += event["samples"] or 0 if event["kind"] == "gap" else 0
+        self.events += chunk.events
+        if chunk.length:
+            self.clock.follow(chunk)
+            self._stream = chunk.stream
+            self._add(chunk)
+        yield chunk
+
+    def _add(self, chunk: Chunk) -> None:
+        if not self.channels:
+            rate = chunk.rate or _USUAL_RATE / chunk.decimation
+            self._readings_a_row = max(round(rate / _ROWS_A_SECOND), 1)
+            self.row_length = self._readings_a_row * chunk.decimation
+            self._first_row = self._next_row = chunk.start // self._readings_a_row
+            depth = max(min(_ROWS, _MOST_CELLS // chunk.channels), 2)
+            self._counts, self._sums = np.zeros((2, depth, chunk.channels), np.float32)
+        each, depth = self._readings_a_row, len(self._sums)
+        stop = -(-chunk.stop // each)
+        rows = np.arange(max(chunk.start // each, stop - depth), stop)
+        stale = np.arange(max(self._next_row, stop - depth), stop) % depth
+        self._sums[stale] = self._counts[stale] = 0
+        readings, edges = chunk.on_host(), np.maximum(rows * each - chunk.start, 0)
+        self._sums[rows % depth] += np.add.reduceat(readings, edges, axis=1).T
+        # A reading of zero says that there is no estimate.
+        self._counts[rows % depth] += np.add.reduceat(readings != 0, edges, axis=1, dtype=int).T
+        self._next_row, self.position = stop, chunk.stop * chunk.decimation
+
+    def waterfall(self, low: int, high: int, width: int, depth: int = _ROWS) -> tuple[Array, int]:
+        """Channels [low, high), the newest row first, and the index at which that row ends.
+
+        Where channels share a column it shows the one that stands out most, so none is lost.
+        """
+        stop = self._next_row
+        oldest = max(self._first_row, stop - min(depth, len(self._sums)))
+        rows = np.arange(stop - 1, oldest - 1, -1) % len(self._sums)
+        with np.errstate(all="ignore"):
+            means = self._sums[rows, low:high] / self._counts[rows, low:high]
+        if means.shape[1] > width and means.size:
+            edges = np.arange(width) * means.shape[1] // width
+            least, most = (pick.reduceat(means, edges, axis=1) for pick in (np.fmin, np.fmax))
+            known = (least + most)[np.isfinite(least)]
+            usual = np.median(known) if known.size else 0
+            means = np.where(least + most > usual, most, least)
+        return means, stop * self.row_length
+
+    def frequency(self, channel: int) -> float | None:
+        if self._stream.centres is None:
+            return None
+        return self.clock.hertz(self._stream, channel, self.position)
+
+
+def shades(means: Array, count: int) -> tuple[Array, float, float]:
+    """From 1 to `count`, or 0 where there is no reading; and the readings at the two ends."""
+    known = means[np.isfinite(means)]
+    if not known.size:
+        return np.zeros(means.shape, np.uint8), 0.0, 1.0
+    # At least a nat wide, so that plain noise looks plain.
+    low = float(np.percentile(known[:: 1 + known.size // 9973], 1))
+    high = max(float(known.max()), low + 1)
+    levels = 1 + (count - 1) * np.clip((means - low) / (high - low), 0, 1)
+    return np.nan_to_num(levels).round().astype(np.uint8), low, high
