@@ -1,6 +1,6 @@
 """State that is declared by name, so that stored checkpoints outlive renamed attributes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +9,14 @@ from numpy.typing import NDArray
 from renyiflow.errors import CheckpointError
 
 State = dict[str, Any]
+
+
+class Outdated(dict[str, Any]):
+    """A block's state from an older format, which only the block that takes it can convert."""
+
+    def __init__(self, state: State, converted_for: Callable[[Any], State]) -> None:
+        super().__init__(state)
+        self.converted_for = converted_for
 
 
 class Stateful:

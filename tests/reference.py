@@ -92,3 +92,21 @@ def in_pieces(update, x, seed=0, longest=300):
     cuts = np.cumsum(sizes)
     pieces = np.split(x, cuts[cuts < x.shape[-1]], axis=-1)
     return np.concatenate([update(piece) for piece in pieces], axis=-1)
+
+
+def from_first_estimate(entropies):
+    """Those after every channel has had a reading."""
+    return entropies[..., np.isnan(entropies).argmin(axis=-1).max() :]
+
+
+def weighted_entropy(x, sigma, forgetting=0.002):
+    """What the default estimator stands for, after the last of x: every pair, fading with age.
+
+    Vectors are (dimensions, time), with a width for each dimension.
+    """
+    recent = widen(np.atleast_2d(x))[:, : -round(5 / forgetting) : -1]
+    weights, pairs = (1 - forgetting) ** np.arange(recent.shape[1]), 1
+    for row, width in zip(recent, np.atleast_1d(sigma), strict=True):
+        pairs = pairs * kernel(row[:, None] - row, width)
+    np.fill_diagonal(pairs, 0)
+    return -np.log(weights @ pairs @ weights / (weights.sum() ** 2 - weights @ weights))

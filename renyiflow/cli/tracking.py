@@ -23,7 +23,7 @@ class _Range(Sink):
 
     def write(self, chunk: Chunk) -> None:
         readings = chunk.on_host()
-        estimates = readings if readings.all() else readings[readings != 0]
+        estimates = readings[~blanks] if (blanks := np.isnan(readings)).any() else readings
         self.count += chunk.length
         self.blanks += readings.size - estimates.size
         if estimates.size:
@@ -35,7 +35,7 @@ class _Range(Sink):
         if self.low <= self.high:
             text += f" from {self.low:.3f} to {self.high:.3f} nats"
         if self.blanks:
-            text += f"; {self.blanks:,} came before any estimate and are written as 0"
+            text += f"; {self.blanks:,} had no estimate and are NaN"
         return text
 
 

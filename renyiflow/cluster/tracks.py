@@ -22,18 +22,17 @@ from dask.delayed import delayed
 from renyiflow.blocks import FileSource
 from renyiflow.cluster.connecting import Scheduler, check_choice, connected
 from renyiflow.errors import CheckpointError, ParameterError, require_count
-from renyiflow.estimators.forgetting.config import are_alike
 from renyiflow.estimators.forgetting.estimator import ForgettingEntropy
+from renyiflow.estimators.forgetting.guarded import Config, count_valid
 from renyiflow.flowgraphs import Chunk, Source, Stream
 from renyiflow.flowgraphs.chunk import tags_within
 from renyiflow.flowgraphs.decimation import Decimation
 from renyiflow.flowgraphs.ends import CHUNK_SAMPLES
 from renyiflow.formats.recording import Recording
-from renyiflow.numerics.samples import Array, check_shape
+from renyiflow.numerics.samples import Array, check_shape, shape_of
 from renyiflow.numerics.threads import single_threaded
 
 PIECE_SAMPLES = 1 << 23  # over all channels
-_MEMORIES = 40  # of 1/λ samples each, before a guess
 _LEADS = 8  # in a piece at least, so that guessing is a small part of the work
 
 State = dict[str, Any]
@@ -77,8 +76,10 @@ class _Job:
     def __post_init__(self) -> None:
         require_count("every", self.every)
         given = ForgettingEntropy(**self.settings).parameters()
-        memory = max(1 / given["forgetting"], 64)
-        self.lead = math.ceil(_MEMORIES * memory) + given["gap"] + given["window"]
+        self._config = Config(
+            **{each.name: given[each.name] for each in dataclasses.fields(Config)}
+        )
+        self.lead = self._config.lead
 
     def run(self, state: State, arrays: Iterable[Array], start: int) -> _Outcome:
         estimator, readings = ForgettingEntropy(**self.settings), []
@@ -92,22 +93,33 @@ class _Job:
         track = np.hstack(readings or [np.empty(0)])
         return _Outcome(state, track, estimator.state(), estimator.skipped - before)
 
-    def guess(self, lead: Iterable[Array], samples: Iterable[Array], start: int) -> _Outcome:
-        return self.run(self.run({}, lead, 0).ended, samples, start)
+    def guess(
+        self, lead: Iterable[Array], samples: Iterable[Array], start: int, seen: Any
+    ) -> _Outcome:
+        """`seen` counts each channel's valid samples before the piece, which decides its groups."""
+        state: State = {}
+        if arrays := list(lead):
+            rows = np.hstack(arrays)
+            memory = self._config.fresh(*shape_of(rows))
+            memory.seen += seen - _count_valid([rows])
+            state = self.run(memory.state(), [rows], 0).ended
+        return self.run(state, samples, start)
 
     def confirm(
         self, true: State, guess: _Outcome, samples: Iterable[Array], start: int
     ) -> _Outcome:
-        return (
-            guess if are_alike(true, guess.began, self.lead / 2) else self.run(true, samples, start)
-        )
+        ours, theirs = self._config.restored(true), self._config.restored(guess.began)
+        is_right = ours.is_like(theirs, self._config.plan(ours.shape).slots)
+        return guess if is_right else self.run(true, samples, start)
 
     def outcomes(
         self, pieces: Iterable[_Piece], hold: Callable[[Delayed], Delayed] = lambda task: task
     ) -> Iterator[tuple[_Piece, Delayed]]:
         state: Any = None
+        seen: Any = 0
         for piece in pieces:
-            outcome = delayed(self.guess)(piece.lead, piece.samples, piece.start)
+            outcome = delayed(self.guess)(piece.lead, piece.samples, piece.start, seen)
+            seen = hold(seen + delayed(_count_valid)(piece.samples))
             if state is not None:
                 outcome = delayed(self.confirm)(state, outcome, piece.samples, piece.start)
             outcome = hold(outcome)
@@ -138,6 +150,10 @@ class _Job:
         for length, block in zip(rows.chunks[1], blocks, strict=True):
             yield _Piece(start, length, lead, [block])
             start, lead = start + length, [delayed(_tail)(block, self.lead)]
+
+
+def _count_valid(arrays: Iterable[Array]) -> Any:
+    return sum(np.array([count_valid(row[None]) for row in rows]) for rows in arrays)
 
 
 def _tail(samples: Array, count: int) -> Array:
@@ -205,7 +221,7 @@ class ClusterEntropy(Source):
         tasks = self._job.outcomes(pieces, client.persist)
         # Only so many pieces are under way, so a slow sink does not fill the workers' memory.
         ahead = collections.deque(itertools.islice(tasks, 2 * sum(client.nthreads().values()) + 2))
-        stream = Stream(names=self.source.names)
+        stream = Stream(names=self.source.channel_names)
         while ahead:
             piece, task = ahead.popleft()
             ahead += itertools.islice(tasks, 1)

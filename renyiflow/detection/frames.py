@@ -1,5 +1,6 @@
 """Five statistics of each frame of samples. Frames share no state, so any can go to any thread."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -17,10 +18,11 @@ from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import run_by_tile
 
 SHORTEST_FRAME, LONGEST_FRAME = 32, 1 << 16
-# Each sample meets those this far round its frame: far enough not to be neighbours in an
-# oversampled signal, and uneven enough not to fall in step with a tone.
+# For the shape, each sample meets those this far round its frame: far enough not to be neighbours
+# in an oversampled signal, and uneven enough not to fall in step with a tone.
 _LAG_FRACTIONS = np.array([0.13, 0.17, 0.23, 0.29, 0.33, 0.37, 0.43, 0.47])
 LAGS = len(_LAG_FRACTIONS)
+_SELF_PAIRS = 8  # among the entropy's pairs in a frame, of a sample with itself
 
 # What a kernel finds for a frame, on either device. Overlaps are sums of the kernel over its pairs.
 SUMS = OFFSET, VARIANCE, WIDE_OVERLAP, NARROW_OVERLAP, NARROW_VARIANCE, SQUARED_POWERS = range(6)
@@ -29,8 +31,8 @@ SUMS = OFFSET, VARIANCE, WIDE_OVERLAP, NARROW_OVERLAP, NARROW_VARIANCE, SQUARED_
 class FrameStatistics(NamedTuple):
     """Each is shaped (channels, frames). A frame with too many invalid samples is NaN in all."""
 
-    level: Array  # the variance, in dB. −inf for a constant frame, which is 0 in the next three
-    entropy: Array  # quadratic, in nats
+    level: Array  # the variance, in dB. −inf for a constant frame, which is 0 in shape and spectrum
+    entropy: Array  # quadratic, in nats. NaN for a constant frame
     shape: Array  # by how much a Gaussian of this variance would have more entropy
     spectrum: Array  # the quadratic entropy of the spectrum, less that of white noise
     offset: Array  # the size of the mean, which is left out of the others
@@ -49,6 +51,19 @@ def null_spreads(frame: int, axes: int) -> FrameStatistics:
     shape = math.sqrt((4 * (first - axes / 18) + (second - 2 * first) / LAGS) / frame)
     spreads = 10 / math.log(10) * relative, math.nan, shape, relative, relative / math.sqrt(2)
     return FrameStatistics(*np.array(spreads))
+
+
+@functools.lru_cache(8)
+def _lags(frame: int) -> Array:
+    """The shape's lags, and then where the entropy's partners begin, for each 16 samples in turn.
+
+    Those 16 are taken in reverse, so each meets its partner at another lag. That samples all the
+    frame's pairs evenly, and a carrier of any period is seen at every phase.
+    """
+    numbers = np.random.RandomState(0).permutation(frame // 2)
+    firsts = np.arange(0, frame, LANES).repeat(LAGS)
+    spread = (firsts + 2 * numbers + numbers % 2) % frame
+    return np.append(np.rint(_LAG_FRACTIONS * frame), spread).astype(np.int64)
 
 
 @inlined
@@ -71,7 +86,7 @@ def _moments(points: Array, frame: int) -> tuple[float, float, float]:
 
 @inlined
 def _patch(points: Array, frame: int) -> None:
-    """An invalid sample takes the value of the one half a frame away, which it never meets."""
+    """An invalid sample takes the value of the one half a frame away."""
     for index in range(frame):
         if not rules.is_valid(points[0, index], points[-1, index]):
             twin = (index + frame // 2) % frame
@@ -80,13 +95,25 @@ def _patch(points: Array, frame: int) -> None:
 
 @inlined
 def _least_move_squared(unit: Array, frame: int) -> float:
-    least = simd.splat(np.float32(-np.inf))  # negated
+    """The quantiser's step, squared. It is zero unless an axis holds a value for three samples."""
+    least = stillest = simd.splat(np.float32(-np.inf))  # negated
     for axis in range(len(unit)):
         for first in range(0, frame, LANES):
             move = simd.load(unit[axis], first + 1) - simd.load(unit[axis], first)
             # 0/0 makes NaN of no move, and `maximum` then keeps its second argument.
             least = simd.maximum((0.0 - move * move) * (move / move), least)
-    return float(-simd.greatest(least))
+            later = simd.load(unit[axis], first + 2) - simd.load(unit[axis], first)
+            stillest = simd.maximum(0.0 - simd.fma(move, move, later * later), stillest)
+    return 0.0 if simd.greatest(stillest) else float(-simd.greatest(least))
+
+
+@inlined
+def _squared_distances(x: simd.Vector, y: simd.Vector, unit: Array, other: int) -> simd.Vector:
+    along = x - simd.load(unit[0], other)
+    if len(unit) == 1:
+        return along * along
+    up = y - simd.load(unit[1], other)
+    return simd.fma(up, up, along * along)
 
 
 @inlined
@@ -95,13 +122,11 @@ def _overlaps(unit: Array, frame: int, lags: Array, narrow: float) -> tuple[floa
     wide_slope, narrow_slope = np.float32(SLOPE), np.float32(SLOPE / narrow)
     for first in range(0, frame, LANES):
         x, y = simd.load(unit[0], first), simd.load(unit[-1], first)
-        for lag in lags:
-            along = x - simd.load(unit[0], first + lag)
-            squared = along * along
-            if len(unit) == 2:
-                along = y - simd.load(unit[1], first + lag)
-                squared = simd.fma(along, along, squared)
+        back_x, back_y = simd.reverse(x), simd.reverse(y)
+        for number in range(LAGS):
+            squared = _squared_distances(x, y, unit, first + lags[number])
             wide_sum = add_gaussian(wide_sum, simd.fma(squared, wide_slope, GAUSSIAN_TOP))
+            squared = _squared_distances(back_x, back_y, unit, lags[LAGS + first // 2 + number])
             narrow_sum = add_gaussian(narrow_sum, simd.fma(squared, narrow_slope, GAUSSIAN_TOP))
     return simd.total(wide_sum) * GAUSSIAN_SCALE, simd.total(narrow_sum) * GAUSSIAN_SCALE
 
@@ -176,7 +201,7 @@ def _sums_on_cpu(run: Array, frame: int, lags: Array) -> Array:
 
 def frame_statistics(run: Any, frame: int) -> FrameStatistics:
     """Of (channels, time) samples that make whole frames, worked out where the samples are."""
-    lags, axes = np.rint(_LAG_FRACTIONS * frame).astype(np.int64), axes_of(run.dtype)
+    lags, axes = _lags(frame), axes_of(run.dtype)
     if is_on_gpu(run):
         from renyiflow.gpu.monitoring import sum_frames
 
@@ -186,12 +211,17 @@ def frame_statistics(run: Any, frame: int) -> FrameStatistics:
     variance, pairs, half = sums[VARIANCE], frame * LAGS, axes / 2
     is_valid, varies = variance < rules.UNKNOWN, variance > rules.SMALLEST_VARIANCE
     with np.errstate(all="ignore"):
-        # Where no two samples meet, half a pair stands in.
-        narrow = np.maximum(sums[NARROW_OVERLAP], 0.5) / pairs
-        entropy = half * np.log(rules.TAU * sums[NARROW_VARIANCE] * variance) - np.log(narrow)
         shape = np.log(sums[WIDE_OVERLAP] / pairs) + half * math.log(3)
         power = axes * (frame - 1) * frame  # of the whole spectrum, by Parseval's theorem
-        spectrum = np.log(power**2 * 2 / frame / sums[SQUARED_POWERS])
+        purity = sums[SQUARED_POWERS] / power**2  # 2/frame for noise, and at least 1/3 for a tone
+        spectrum = -np.log(purity * frame / 2)
+        # A sample's pair with itself would make noise read low. But a tone's samples avoid each
+        # other, so without those pairs it would read high.
+        left_out = _SELF_PAIRS * np.clip(1 + 12 / frame - 4 * purity, 0, 1)
+        # Where no two samples meet, half a pair stands in.
+        narrow = np.maximum(sums[NARROW_OVERLAP] - left_out, 0.5) / (pairs - left_out)
+        entropy = half * np.log(rules.TAU * sums[NARROW_VARIANCE] * variance) - np.log(narrow)
         level = np.where(varies, 10 * np.log10(axes * variance), -np.inf)
-    statistics = level, *np.where(varies, (entropy, shape, spectrum), 0), sums[OFFSET]
+    entropy = np.where(varies, entropy, np.nan)
+    statistics = level, entropy, *np.where(varies, (shape, spectrum), 0), sums[OFFSET]
     return FrameStatistics(*np.where(is_valid, statistics, np.nan))

@@ -1,102 +1,137 @@
 """Brings each channel to zero mean and unit variance, with the entropy estimator's own tracker."""
 
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from renyiflow import rules
 from renyiflow.devices import Device, require_device, to_host
-from renyiflow.errors import CheckpointError, require_positive
-from renyiflow.estimators.forgetting.config import DEFAULT_FORGETTING, Config, Scale
-from renyiflow.estimators.forgetting.stages import load_tracker, save_tracker
-from renyiflow.gpu.placement import takes_gpu
+from renyiflow.errors import require_positive
+from renyiflow.gpu.placement import FEWEST_SERIAL, takes_gpu
+from renyiflow.numerics import group_rules, groups, lanes, simd
 from renyiflow.numerics.compiler import kernel
+from renyiflow.numerics.group_rules import Scale
+from renyiflow.numerics.lanes import GROUP
 from renyiflow.numerics.samples import Array, as_samples, axes_of, check_same_stream, fits_float32
 from renyiflow.numerics.threads import run_by_rows
-from renyiflow.rules import Settings
+from renyiflow.rules import DEFAULT_FORGETTING
+from renyiflow.state import State, fill_by_name
 
 if TYPE_CHECKING:
     from renyiflow.gpu.launching import Scaling
 
 
-@kernel
-def _scale_in_place(samples: Array, steps: Array, trackers: Array, settings: Settings) -> None:
-    """`samples` is (channels, time, axes)."""
-    is_iq = samples.shape[2] == 2
-    for row in range(len(samples)):
-        tracker = load_tracker(trackers[row])
-        for index in range(samples.shape[1]):
-            x = np.float64(samples[row, index, 0])
-            y = np.float64(samples[row, index, 1]) if is_iq else 0.0
-            if not rules.is_valid(x, y):
-                samples[row, index, 0] = np.nan
-                continue
-            tracker = rules.track(tracker, x, y, settings)
-            gain = rules.gain(tracker, settings)
-            samples[row, index, 0] = (x - tracker.mean_x) * gain
-            if is_iq:
-                samples[row, index, 1] = (y - tracker.mean_y) * gain
-            steps[row, index] = rules.scaled_step(tracker, gain)
-        save_tracker(tracker, trackers[row])
+@functools.cache
+def _kernel_for(axes: int) -> Callable[..., None]:
+    def scale_rows(
+        parts: Array, out: Array, state: tuple[Array, ...], numbers: tuple[float, ...]
+    ) -> None:
+        """`parts` and `out` are (channels, time · axes)."""
+        (held, filled, scales), settings = state, groups.with_axes(numbers, axes, axes)
+        length = parts.shape[1] // axes
+        for row in range(len(parts)):
+            scale, at, target = groups.load_scale(scales[row]), 0, out[row]
+            while at < length:
+                gain = group_rules.scaler_gain(scale, settings)
+                if not filled[row] and at + GROUP <= length:
+                    x, y = groups.read_group(parts[row], at, axes)
+                    if groups.are_valid(x, y):
+                        new_x, new_y = (x - scale.mean_x) * gain, (y - scale.mean_y) * gain
+                        if axes == 2:
+                            simd.store(target, 2 * at, lanes.first_pairs(new_x, new_y))
+                            simd.store(target, 2 * at + GROUP, lanes.last_pairs(new_x, new_y))
+                        else:
+                            simd.store(target, at, new_x)
+                        scale, at = group_rules.track(scale, x, y, True, settings), at + GROUP
+                        continue
+                some, real = parts[row : row + 1], out.dtype.type
+                stop, filled[row] = groups.fill(some, at, axes, held[row], filled[row], GROUP)
+                for index in range(axes * at, axes * stop):
+                    mean = real(scale.mean_y if index % axes else scale.mean_x)
+                    is_valid = groups.is_valid_at(some, index // axes, axes)
+                    target[index] = (some[0, index] - mean) * real(gain) if is_valid else np.nan
+                if filled[row] == GROUP:
+                    x, y = groups.stored_group(held[row], 0, 0, axes)
+                    scale, filled[row] = group_rules.track(scale, x, y, True, settings), 0
+                at = stop
+            groups.save(scale, scales[row])
+
+    scale_rows.__qualname__ = f"scale_rows_{axes}"
+    return kernel(scale_rows)
 
 
 class RunningScale:
     """(x − mean) / deviation, both tracked with the forgetting factor λ.
 
-    For I/Q the variance is that of the complex value, as `np.var` gives it: a half on each axis.
-    A channel reads 0 until it has varied. Invalid samples come out as NaN and move nothing.
+    They are renewed after every 32 valid samples, so a channel reads 0 until the end of the first
+    32 in which it varies. For I/Q the variance is that of the complex value, as `np.var` gives it:
+    a half on each axis. Invalid samples come out as NaN and move nothing.
     """
 
     def __init__(self, forgetting: float = DEFAULT_FORGETTING, device: Device = "cpu") -> None:
-        self._config = Config(Scale.GUARDED, require_positive("forgetting", forgetting, most=0.5))
+        self._forgetting = require_positive("forgetting", forgetting, most=0.5)
         self._device = require_device(device)
-        self._axes, self._trackers = 0, self._config.fresh_trackers(0)
+        self._arrays: dict[str, Array] = {}
         self._has_begun = False
         self._gpu: Scaling | None = None
 
-    def update(self, x: ArrayLike) -> tuple[Array, Array]:
-        """Scaled (channels, time) samples, and the quantiser's step at each in the same units.
-
-        Both are left on the GPU if the work is done there.
-        """
+    def update(self, x: ArrayLike) -> Array:
+        """Scale (channels, time) samples. Work done on the GPU leaves its result there."""
         rows = as_samples(x, may_stay_on_gpu=self._device != "cpu")
-        axes = axes_of(rows.dtype)
-        real = np.dtype(np.float32 if fits_float32(rows.dtype) else np.float64)
-        dtype = np.promote_types(real, np.complex64) if axes == 2 else real
+        axes, real = axes_of(rows.dtype), np.dtype("f4" if fits_float32(rows.dtype) else "f8")
         if not rows.size:
-            return np.empty(rows.shape, dtype), np.empty(rows.shape, np.float32)
-        if not self._has_begun:
-            self._begin(rows)
-        check_same_stream(rows, (len(self._trackers), self._axes))
-        if self._gpu:
-            return self._gpu.advance(rows, dtype)
-        rows, settings = to_host(rows), self._config.settings(axes)
-        scaled, steps = np.empty(rows.shape, dtype), np.zeros(rows.shape, np.float32)
-
-        def work(some: slice) -> None:
-            scaled[some] = rows[some]
-            pairs = scaled[some].view(real).reshape(-1, rows.shape[1], axes)
-            _scale_in_place(pairs, steps[some], self._trackers[some], settings)
-
-        run_by_rows(work, *rows.shape)
-        return scaled, steps
-
-    def _begin(self, rows: Array) -> None:
-        if not self._axes:
-            self._axes, self._trackers = axes_of(rows.dtype), self._config.fresh_trackers(len(rows))
-        if takes_gpu(self._device, rows, is_serial=True):
+            return np.empty(rows.shape, real.char.upper() if axes == 2 else real)
+        arrays = self._arrays = self._arrays or _fresh(len(rows), axes, real)
+        check_same_stream(rows, arrays["held"].shape)
+        if not self._has_begun and takes_gpu(self._device, rows, FEWEST_SERIAL):
             from renyiflow.gpu.launching import Scaling
 
-            self._gpu = Scaling(self._config.settings(self._axes), {"trackers": self._trackers})
-        self._has_begun = True
+            self._gpu = Scaling(axes, arrays)
+        self._has_begun, real = True, np.promote_types(real, arrays["held"].dtype)
+        arrays["held"] = arrays["held"].astype(real, copy=False)
+        dtype = np.dtype(real.char.upper() if axes == 2 else real)
+        settings = groups.settings_for(self._forgetting, axes, real.itemsize)
+        if self._gpu:
+            return self._gpu.advance(rows, dtype, settings)  # type: ignore[no-any-return]
+        rows, scaled = to_host(rows), np.empty(rows.shape, dtype)
 
-    def state(self) -> dict[str, Any]:
-        trackers = self._gpu.state["trackers"].get() if self._gpu else self._trackers.copy()
-        return {"axes": self._axes, "trackers": trackers}
+        def work(some: slice) -> None:
+            parts = groups.interleaved(rows[some], axes, real)
+            state = tuple(array[some] for array in arrays.values())
+            _kernel_for(axes)(parts, scaled[some].view(real), state, tuple(settings))
 
-    def restore(self, state: dict[str, Any]) -> None:
-        if state["trackers"].shape[1:] != self._trackers.shape[1:]:
-            raise CheckpointError("the stored trackers are not a scaler's")
-        self._axes, self._trackers = state["axes"], np.array(state["trackers"], float, order="C")
-        self._has_begun, self._gpu = False, None
+        run_by_rows(work, *rows.shape)
+        return scaled
+
+    def state(self) -> State:
+        arrays = self._gpu.export() if self._gpu else self._arrays
+        return {name: array.copy() for name, array in _by_name(arrays).items()}
+
+    def restore(self, state: State) -> None:
+        self._arrays, self._has_begun, self._gpu = {}, False, None
+        if state:
+            held = state["held"]
+            real = np.dtype("f8" if held.itemsize == 8 else "f4")
+            self._arrays = _fresh(len(held), min(held.shape[1], 2), real)
+            fill_by_name("scaler", _by_name(self._arrays), state)
+            self._arrays["filled"] %= GROUP
+            most = 1 / groups.settings_for(self._forgetting, 1, 8).group_weight
+            _by_name(self._arrays)["groups"].clip(0, most, out=_by_name(self._arrays)["groups"])
+
+
+def _fresh(channels: int, axes: int, real: np.dtype[np.floating]) -> dict[str, Array]:
+    return {
+        "held": np.zeros((channels, axes, GROUP), real),  # the group that is being filled
+        "filled": np.zeros(channels, np.int64),
+        "scales": groups.fresh_records(Scale, channels),
+    }
+
+
+def _by_name(arrays: dict[str, Array]) -> dict[str, Array]:
+    if not arrays:
+        return {}
+    return {name: arrays[name] for name in ("held", "filled")} | groups.by_name(
+        Scale, arrays["scales"]
+    )

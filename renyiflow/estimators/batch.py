@@ -14,7 +14,7 @@ from renyiflow.numerics.gaussian import SLOPE
 from renyiflow.numerics.grid import binning
 from renyiflow.numerics.grid.layout import for_fixed_kernel
 from renyiflow.numerics.grid.store import Grid
-from renyiflow.numerics.samples import Array, as_points, as_samples, valid_mask
+from renyiflow.numerics.samples import Array, as_points, as_samples, valid_mask, warn_if_transposed
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import run_by_channel
 from renyiflow.numerics.window_sums import sum_one
@@ -40,6 +40,7 @@ def entropy(x: ArrayLike, alpha: float = 2, sigma: float | None = None) -> float
     if not samples.size:
         raise ParameterError("there are no samples")
     channels = np.atleast_2d(samples)
+    warn_if_transposed(channels)
     entropies = np.empty(len(channels))
 
     def work(row: int) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from renyiflow.errors import ParameterError, require_positive
-from renyiflow.estimators.forgetting.config import DEFAULT_FORGETTING
 from renyiflow.estimators.width import require_sigma
 from renyiflow.numerics.grid.layout import for_fixed_kernel
 from renyiflow.numerics.grid.store import Grid
@@ -20,7 +19,7 @@ from renyiflow.numerics.samples import (
     valid_mask,
 )
 from renyiflow.numerics.threads import TILE_SAMPLES, run_by_channel
-from renyiflow.rules import peak
+from renyiflow.rules import DEFAULT_FORGETTING, peak
 
 _MOST_GROWTH = 100.0  # in nats, of the weights between one rescaling and the next
 _FORGOTTEN = 1e-12  # a page with less than this share of the weight is let go

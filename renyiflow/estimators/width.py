@@ -26,10 +26,11 @@ def balanced_width(axes: int, count: int) -> float:
     return float((4 * 2 ** (axes / 2) / (axes * count)) ** (1 / (axes + 2)))
 
 
-def choose_sigma(points: Array, step: float = math.nan) -> float | None:
+def choose_sigma(points: Array, step: float = math.nan, standing_for: int = 0) -> float | None:
     """The `balanced_width` for (axes, n) points, or None if they are all the same.
 
     It never goes below 0.7 of a quantiser's step, which is found unless it is given.
+    The points may be `standing_for` a greater number.
     """
     axes, count = points.shape
     few = points
@@ -42,7 +43,7 @@ def choose_sigma(points: Array, step: float = math.nan) -> float | None:
         return None
     deviations, steps = np.transpose(spreads)
     # The narrower axis decides: it is the one that smoothing would blur.
-    sigma = deviations.min() * balanced_width(axes, count)
+    sigma = deviations.min() * balanced_width(axes, standing_for or count)
     step = step if step >= 0 else steps.min()
     return float(np.clip(max(sigma, STEP_SQUARED**0.5 * step), _SMALLEST, _LARGEST))
 

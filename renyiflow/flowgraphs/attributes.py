@@ -22,6 +22,7 @@ _NEVER_SAVED = {
     "device",
     "_device",
 }
+_OWN = "own "
 _DATA = type(None), bool, int, float, str, list, dict, np.ndarray
 
 
@@ -44,6 +45,11 @@ def assigned_by(kind: type, declaring: bool) -> frozenset[str]:
     return frozenset(step.argval for step in steps if step.opname == "STORE_ATTR")
 
 
+def stored_name(kind: type, attribute: str) -> str:
+    """Its own, unless a base class stores something else under that name."""
+    return _OWN + attribute if attribute in states.declared(kind) else attribute
+
+
 def capture(block: object, given: Sequence[object]) -> State:
     """The attributes that hold state. Functions and objects `given` to the constructor do not."""
     kind: type = type(block)
@@ -58,9 +64,9 @@ def capture(block: object, given: Sequence[object]) -> State:
             continue
         is_data = isinstance(value, (*_DATA, np.random.Generator)) or is_on_gpu(value)
         if states.keepers_of(value):
-            state[name] = Kept(states.capture(value))
+            state[stored_name(kind, name)] = Kept(states.capture(value))
         elif is_data or not (callable(value) or any(value is each for each in given)):
-            state[name] = states.capture(value)
+            state[stored_name(kind, name)] = states.capture(value)
     return state
 
 
@@ -71,10 +77,10 @@ def apply(block: object, stored: State, fresh: State) -> State:
         return stored
     own = {name: value for name, value in stored.items() if name not in states.declared(kind)}
     # An attribute may be made on first use, so a new block need not have them all.
-    late = {name for name in own if name in assigned_by(kind, False) or hasattr(block, name)}
-    states.require_names(kind.__name__, own, fresh.keys() | late)
+    states.require_names(kind.__name__, own, fresh.keys() | own.keys())
     for name, value in own.items():
         if isinstance(value, Kept) and not isinstance(fresh.get(name), Kept):
             raise CheckpointError(f"{block}.{name} cannot be restored unless __init__ makes it")
-        states.put_back(block, name, value.state if isinstance(value, Kept) else value)
+        held = value.state if isinstance(value, Kept) else value
+        states.put_back(block, name.removeprefix(_OWN), held)
     return {name: value for name, value in stored.items() if name not in own}

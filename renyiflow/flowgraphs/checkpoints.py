@@ -22,7 +22,7 @@ def _saved_blocks(graph: Node) -> list[Node]:
 
 def _outline(block: Node) -> dict[str, Any]:
     parameters = {name: describe(value) for name, value in block.parameters().items()}
-    parts = sum(not part.is_view for part in block._parts())
+    parts = sum(not part.is_view for part in block._inner_blocks())
     return {"block": type(block).__name__, "parts": parts, "parameters": parameters}
 
 
@@ -52,7 +52,12 @@ def load(path: Path, graph: Node) -> None:
 
     blocks, restoring = _saved_blocks(graph), graph
     try:
-        _check_same(path, saved, [_outline(block) for block in blocks])
+        present = [_outline(block) for block in blocks]
+        for old, new in zip(saved, present, strict=False) if version == 1 else ():
+            old["parameters"] = migrations.parameters_from_version_1(
+                old["parameters"], new["parameters"]
+            )
+        _check_same(path, saved, present)
         encoded = [entry["state"] for entry in saved]
         if version == VERSION:
             states = encoding.decode(encoded, arrays)

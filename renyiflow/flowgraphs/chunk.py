@@ -129,6 +129,13 @@ class Chunk:
             stream = traced(self.stream, self.samples, rows)
         else:
             stream = self._of_another_length(rows, "start" in place, changes)
+            if self.rate and changes.get("rate") and "tags" not in place:
+                start, ratio = place.get("start", self.start), changes["rate"] / self.rate
+                last = max(start + rows.shape[1] - 1, start)
+                place["tags"] = tuple(
+                    Tag(min(max(int(index * ratio), start), last), *rest)
+                    for index, *rest in self.tags
+                )
         return self.replace(samples=rows, stream=stream.replace(**changes), **place)
 
     def _of_another_length(self, rows: Samples, is_placed: bool, changes: dict[str, Any]) -> Stream:
@@ -144,8 +151,11 @@ class Chunk:
             ratio = self.decimation * self.rate / changes["rate"]
             # Any other ratio cannot be counted in the source's samples, so it starts a new count.
             is_whole = ratio >= 1 and abs(ratio - round(ratio)) < 1e-9
-            afresh = {"decimation": 1, "delay": 0.0, "time": None, "centres": None}
-            stream = stream.replace(**{"decimation": round(ratio)} if is_whole else afresh)
+            if is_whole:
+                stream = stream.replace(decimation=round(ratio))
+            else:
+                stream = stream if stream.centres is None else stream.mixed(len(rows))
+                stream = stream.replace(decimation=1, delay=0.0, time=None)
         return stream if is_beginning or not stream.floors else stream.replace(floors=None)
 
     def part(self, first: int, stop: int | None = None) -> "Chunk":

@@ -37,6 +37,12 @@ class Clock(Stateful):
     def tuning(self) -> Mark | None:
         return self._tunings[-1] if self._tunings else None
 
+    @property
+    def known(self) -> set[str]:
+        """The keys of the tags whose values it holds."""
+        held = {"time": self._times, "frequency": self._tunings}
+        return {key for key, marks in held.items() if marks and marks[-1].value is not None}
+
     def follow(self, chunk: Chunk) -> bool:
         """Take the next chunk. Returns whether its tuning or rate is not that of the last."""
         if not chunk.length:
@@ -102,7 +108,8 @@ class Clock(Stateful):
         if self._rates:
             event["seconds"] = round(self.seconds(start), 9)
             event["duration"] = round(self.seconds(stop) - self.seconds(start), 9)
-        moment = self.utc(start, near)
+        # With no rate, only the time of arrival can date an event.
+        moment = self.utc(start, near) if self._rates or stream.is_live else None
         if moment and moment > CLOCK_WAS_SET and (text := iso_time(moment)):
             event["time"] = text
         is_one_band = stream.tunings is None and stream.centres is None

@@ -24,7 +24,7 @@ class _Feed(Source):
 
     def __init__(self, samples: Samples, lengths: list[int]) -> None:
         self._samples, self._lengths = samples, lengths
-        self.names = tuple(f"input {row}" for row in range(len(np.atleast_2d(samples))))
+        self.channel_names = tuple(f"input {row}" for row in range(len(np.atleast_2d(samples))))
 
     def generate(self) -> Iterator[Chunk]:
         for length in itertools.cycle(self._lengths):

@@ -10,7 +10,7 @@ from renyiflow.errors import WiringError
 from renyiflow.flowgraphs import attributes
 from renyiflow.flowgraphs.chunk import Chunk
 from renyiflow.numerics.samples import Samples
-from renyiflow.state import State, Stateful
+from renyiflow.state import Outdated, State, Stateful
 
 
 class Worker:
@@ -70,6 +70,7 @@ class Checkpointed(Stateful):
         return super().state() | self._undeclared()
 
     def restore(self, state: State) -> None:
+        state = state.converted_for(self) if isinstance(state, Outdated) else state
         super().restore(attributes.apply(self, state, self._undeclared()))
 
     def _undeclared(self) -> State:
@@ -94,7 +95,7 @@ class Node(Worker, Checkpointed):
         """Those that it writes, so that nothing else is allowed to write them too."""
         return ()
 
-    def _parts(self) -> Sequence["Node"]:
+    def _inner_blocks(self) -> Sequence["Node"]:
         """The blocks inside this one."""
         return ()
 
@@ -102,5 +103,5 @@ class Node(Worker, Checkpointed):
 def walk(block: Node) -> Iterator[Node]:
     """A block and all those inside it, sources first."""
     yield block
-    for part in block._parts():
+    for part in block._inner_blocks():
         yield from walk(part)

@@ -18,18 +18,21 @@ class Source(Block):
     """A block with no input. Write `generate`, starting from `position`, and yield `emit(...)`."""
 
     state_fields: ClassVar = {
-        "position": "position", "rate": "rate", "tuning": "_tuning", "time": "_time",
-    }  # fmt: skip
+        "position": "position",
+        "rate": "rate",
+        "latest tuning": "_tuning_mark",
+        "latest time": "_time_mark",
+    }
 
     is_source = True
     is_live = False  # whether its samples will never come again, so that outputs must be kept
-    names: tuple[str, ...] | None = None  # of its channels
+    channel_names: tuple[str, ...] | None = None
     rate: float | None = None
     length: int | None = None  # of the whole stream, if known
     chunk_length: int | None = None
     position = 0
-    _tuning: Mark | None = None
-    _time: Mark | None = None
+    _tuning_mark: Mark | None = None
+    _time_mark: Mark | None = None
 
     def __init__(self, rate: float | None = None, chunk_length: int | None = None) -> None:
         self.rate = None if rate is None else require_positive("rate", rate)
@@ -59,14 +62,14 @@ class Source(Block):
         stream = _PLAIN.replace(
             rate=self.rate,
             is_live=self.is_live,
-            names=self.names,
-            tuning=self._tuning,
-            time=self._time,
+            names=self.channel_names,
+            tuning=self._tuning_mark,
+            time=self._time_mark,
         )
         chunk = Chunk(samples, None, self.position, tuple(tags), stream=stream)
         if tags:
             stream = stream.after(tags)
-            self._tuning, self._time = stream.tuning, stream.time
+            self._tuning_mark, self._time_mark = stream.tuning, stream.time
         self.position = chunk.stop
         return chunk
 

@@ -25,7 +25,7 @@ class _Input(Stateful):
 
     state_fields: ClassVar = {
         "backlog": "backlog", "tags": "tags", "events": "events", "has_ended": "has_ended",
-        "clock": "_clock",
+        "clock": "clock",
     }  # fmt: skip
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class _Input(Stateful):
         self.tags: list[Tag] = []
         self.events: list[Event] = []
         self.has_ended = False
-        self._clock = Clock()
+        self.clock = Clock()
 
     def hold(self, chunk: Chunk) -> None:
         self.tags += chunk.tags
@@ -41,8 +41,8 @@ class _Input(Stateful):
         # Inputs may be on different devices, so they meet on the host.
         for part in chunk.replace(samples=chunk.on_host()).split(["frequency"]):
             if part.length:
-                self._clock.follow(part)
-                stream = part.stream.replace(tuning=self._clock.tuning)
+                self.clock.follow(part)
+                stream = part.stream.replace(tuning=self.clock.tuning)
                 self.backlog.append(part.replace(tags=(), events=(), stream=stream))
 
     def drop(self, count: int) -> Chunk:
@@ -62,6 +62,7 @@ class _FanIn(Branched):
     """
 
     state_fields: ClassVar = {"inputs": "_inputs", "end": "_end", "events": "_events"}
+    _told_once: ClassVar = {"time"}  # the tags that only the first input to have them gives
 
     def __init__(self, *inputs: Link) -> None:
         super().__init__(*inputs)
@@ -189,7 +190,10 @@ class _FanIn(Branched):
     def _take_tags(self, stop: int) -> tuple[Tag, ...]:
         """Filters do not delay tags, so these stay at their indices."""
         tags: list[Tag] = []
+        settled: set[str] = set()  # by an earlier input
         for each in self._inputs:
+            each.tags = [tag for tag in each.tags if tag.key not in settled]
+            settled |= each.clock.known & self._told_once
             if each.tags:
                 said = set(map(repr, tags))  # values may be arrays, which do not compare
                 tags += [tag for tag in each.tags if tag.index < stop and repr(tag) not in said]
@@ -241,6 +245,8 @@ class Stack(_FanIn):
 
 class Add(_FanIn):
     """The sum of several streams. Its channels are named and tuned as the first input's."""
+
+    _told_once: ClassVar = {"time", "frequency"}
 
     def combine(self, chunks: Sequence[Chunk]) -> tuple[Samples, Stream]:
         self._require_same("channel counts", [chunk.channels for chunk in chunks])

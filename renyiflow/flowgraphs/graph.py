@@ -66,7 +66,7 @@ class Flowgraph(Block):
         self._run: Run | None = None
         self._is_entered = False
 
-    def _parts(self) -> list[Block]:
+    def _inner_blocks(self) -> list[Block]:
         return self._blocks
 
     @property
@@ -192,7 +192,7 @@ class Branched(Block):
             raise WiringError(f"{self} needs at least one branch")
         self._branches = [Flowgraph(branch) for branch in branches]
 
-    def _parts(self) -> list[Flowgraph]:
+    def _inner_blocks(self) -> list[Flowgraph]:
         return self._branches
 
     def parameters(self) -> dict[str, Any]:
@@ -264,7 +264,7 @@ class GeneratorStep(Block):
         self.is_source = upstream is not None
         self._output, self._is_ending = self._run(), False
 
-    def _parts(self) -> list[Block]:
+    def _inner_blocks(self) -> list[Block]:
         return [self._upstream] if self._upstream else []
 
     def _input(self) -> Iterator[Chunk]:

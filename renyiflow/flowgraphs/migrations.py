@@ -5,6 +5,7 @@ today's state has no counterpart there, it is left to be learned again from the 
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,8 +15,9 @@ from renyiflow.flowgraphs import attributes, encoding
 from renyiflow.flowgraphs.attributes import Kept
 from renyiflow.flowgraphs.chunk import Chunk
 from renyiflow.flowgraphs.contract import Node
+from renyiflow.flowgraphs.migrated_estimators import BY_NAMES
 from renyiflow.flowgraphs.stream import Floors, Frames, Mark, Tag
-from renyiflow.state import State, declared
+from renyiflow.state import Outdated, State, declared
 
 _KEEPERS = " keepers"  # held the states of the attributes that saved themselves, each in a list
 _CHUNK_FIELDS = (
@@ -28,12 +30,13 @@ _FINGERPRINT_SAMPLES = 4096
 def from_version_1(blocks: Sequence[Node], encoded: list[Any], arrays: list[Any]) -> list[State]:
     is_live = any(getattr(block, "is_live", False) for block in blocks)
     builders = {"Tag": lambda fields: Tag(*fields), "Chunk": lambda fields: _chunk(fields, is_live)}
-    states = encoding.decode(encoded, arrays, builders)
+    states = _renewed(encoding.decode(encoded, arrays, builders), is_live)
     return [_migrated(*pair, is_live) for pair in zip(blocks, states, strict=True)]
 
 
 def _migrated(block: Node, old: State, is_live: bool) -> State:
     kind: type = type(block)
+    old = dict(old)
     keepers = old.pop(_KEEPERS, None)
     ours = [base.__name__ for base in kind.__mro__ if base.__module__.startswith("renyiflow.")]
     if keepers is None and not block.state.__module__.startswith("renyiflow."):
@@ -48,21 +51,47 @@ def _migrated(block: Node, old: State, is_live: bool) -> State:
         inherited = attributes.assigned_by(kind, True) - attributes.assigned_by(kind, False)
         is_plain = not set(ours) & _BLOCKS.keys() - {"Source"}
         new |= {
-            name: value
+            attributes.stored_name(kind, name): value
             for name, value in theirs.items()
             if name not in {*inherited, *declared(kind).values()}
-            and (is_plain or name in attributes.assigned_by(kind, False))
+            and (
+                is_plain or name in attributes.assigned_by(kind, False) or _adds_state(block, name)
+            )
         }
     return new
 
 
+def _adds_state(block: Node, name: str) -> bool:
+    """Whether the user's own `state()` adds this name to ours."""
+    is_theirs = not block.state.__module__.startswith("renyiflow.")
+    return is_theirs and name in block.state().keys() - declared(type(block))
+
+
 def _one_or_all(block: Node, name: str, states: list[State]) -> Any:
-    states = list(map(_estimator, states))
     return states if type(getattr(block, name, None)) in (list, tuple) else states[0]
 
 
-def _estimator(old: State) -> State:
-    return old
+def _renewed(old: Any, is_live: bool) -> Any:
+    """With the state of every estimator, file and block inside it turned into today's."""
+    if type(old) in (list, tuple):
+        return type(old)(_renewed(each, is_live) for each in old)
+    if type(old) is not dict:
+        return old
+    if convert := BY_NAMES.get(frozenset(old)):
+        return convert(old)
+    new = {name: _renewed(each, is_live) for name, each in old.items()}
+    return Outdated(new, lambda block: _migrated(block, new, is_live)) if _KEEPERS in new else new
+
+
+def parameters_from_version_1(old: dict[str, str], present: dict[str, str]) -> dict[str, str]:
+    """The estimator's default gap has changed, and `paper` no longer reports one."""
+
+    def renewed(text: str, now: str | None) -> str:
+        without = re.sub(r"\['gap', \d+\], ", "", text)
+        return now if now and without == re.sub(r"\['gap', \d+\], ", "", now) else text
+
+    is_ours = "scale" in old and "estimator" in old
+    return {k: renewed(v, present.get(k)) for k, v in old.items() if not (is_ours and k == "gap")}
 
 
 def _chunk(fields: list[Any], is_live: bool) -> Chunk:
@@ -94,7 +123,7 @@ def _renamed(**names: str) -> Callable[[State, Any], State]:
 
 def _source(old: State, block: Any) -> State:
     place = {"position": old.get("position", 0), "rate": old.get("rate", block.rate)}
-    return place | {"tuning": None, "time": None}
+    return place | {"latest tuning": None, "latest time": None}
 
 
 def _file_source(old: State, _: Any) -> State:
@@ -150,7 +179,11 @@ def _clips(old: State, _: Any) -> State:
 
 def _event_sink(old: State, _: Any) -> State:
     log = {"has_begun": True, "is_live": old["is_live"], "written": old["_written"]}
-    return {"log": old["file"] | log | {"saved_at": math.inf}}
+    return {
+        "log": {name: old["file"][name] for name in ("size", "checksum")}
+        | log
+        | {"saved_at": math.inf}
+    }
 
 
 def _plot(old: State, _: Any) -> State:

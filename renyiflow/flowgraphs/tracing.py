@@ -22,9 +22,12 @@ def traced(stream: Stream, before: Samples, after: Samples) -> Stream:
     every = max(before.shape[1] // max(_PROBED_VALUES // len(before), _FEWEST_COLUMNS), 1)
     ours, theirs = (_finite(to_host(each[:, ::every])) for each in (before, after))
     is_same_count = len(ours) == len(theirs)
+    # Values come first, because a single column, or carriers, all have the same profile.
+    if ours.size and (rows := _matched_rows(_as_reals(ours), _as_reals(theirs))) is not None:
+        return stream.select(rows)
     if is_same_count and (gains := _gains(ours, theirs)) is not None:
         return _with_gains(stream, gains)
-    if (rows := _matched_rows(ours, theirs)) is not None:
+    if (rows := _matched_rows(_profiles(ours)[0], _profiles(theirs)[0], _TOLERANCE)) is not None:
         return _with_gains(stream.select(rows), _gains(ours[rows], theirs))
     return _with_gains(stream, None) if is_same_count else stream.mixed(len(after))
 
@@ -77,16 +80,19 @@ def _gains(before: Array, after: Array) -> Rows | None:
     return None
 
 
-def _matched_rows(before: Array, after: Array) -> Rows | None:
-    """The row that each came from, if there is exactly one with its profile."""
-    ours, theirs = _profiles(before)[0], _profiles(after)[0]
+def _as_reals(values: Array) -> Array:
+    return np.hstack([values.real, values.imag])
+
+
+def _matched_rows(ours: Array, theirs: Array, tolerance: float = 0.0) -> Rows | None:
+    """The row of ours that each of theirs equals, if there is exactly one."""
     # Rows are found by one number each, so that thousands of channels are quick to search.
     direction = np.cos(np.arange(ours.shape[1]) ** 2.0)
     keys, sought = ours @ direction, theirs @ direction
     order = np.argsort(keys)
     near = np.clip(np.searchsorted(keys[order], sought)[:, None] + np.arange(-2, 2), 0, None)
     candidates = order[np.minimum(near, len(order) - 1)]
-    are_alike = np.linalg.norm(ours[candidates] - theirs[:, None], axis=2) < _TOLERANCE
-    rows = candidates[np.arange(len(after)), are_alike.argmax(axis=1)]
+    are_alike = np.linalg.norm(ours[candidates] - theirs[:, None], axis=2) <= tolerance
+    rows = candidates[np.arange(len(theirs)), are_alike.argmax(axis=1)]
     is_unique = are_alike.any(axis=1).all() and (candidates == rows[:, None])[are_alike].all()
     return rows if is_unique else None

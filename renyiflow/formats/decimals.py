@@ -6,11 +6,11 @@ from renyiflow.numerics.compiler import inlined, kernel
 from renyiflow.numerics.samples import Array
 
 _WIDEST = 32  # characters: a sign, 19 digits, a point, 9 decimals and a separator
-_ZERO, _POINT, _MINUS, _COMMA, _NEWLINE = b"0.-,\n"
+_ZERO, _POINT, _MINUS, _COMMA, _NEWLINE, _N, _A = b"0.-,\nna"
 
 
 def fits(table: Array) -> bool:
-    return bool(np.abs(table).max() < 1e18)
+    return bool(not np.fmax.reduce(np.abs(table), axis=None) >= 1e18)
 
 
 def as_csv(table: Array, decimals: list[int]) -> memoryview:
@@ -52,6 +52,10 @@ def _write_backwards(table: Array, decimals: Array, text: Array) -> int:
         for column in range(len(table) - 1, -1, -1):
             end -= 1
             text[end] = _NEWLINE if column == len(table) - 1 else _COMMA
+            if np.isnan(table[column, row]):
+                end -= 3
+                text[end], text[end + 1], text[end + 2] = _N, _A, _N
+                continue
             size, unit = abs(table[column, row]), 10 ** decimals[column]
             whole = int(size)
             fraction = int(np.rint((size - whole) * unit))

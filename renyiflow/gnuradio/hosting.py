@@ -47,7 +47,7 @@ def scaler(iq: bool = True, channels: int = 1, **settings: Any) -> Hosted:
 def entropy(
     iq: bool = True, channels: int = 1, every: int = 1, scale: bool = False, **settings: Any
 ) -> Hosted:
-    """`Entropy`, giving floats. `scale` puts a `Scaler` inside, to pass on the quantiser's step."""
+    """`Entropy`, giving floats. `scale` puts a `Scaler` before it, in the same block."""
     block: Block = Entropy(every=every, **settings)
     if scale:
         block = (

@@ -52,7 +52,6 @@ templates:
 
 documentation: |-
   Quadratic Renyi entropy in nats, over about the last 1/Forgetting samples. It reads 0 until
-  the first estimate. For shape without level use Scale First, which stays right on coarsely
-  quantised samples where a separate scaler block does not.
+  the first estimate.
 
 file_format: 1

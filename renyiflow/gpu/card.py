@@ -12,14 +12,15 @@ from renyiflow.devices import INSTALL
 from renyiflow.errors import DeviceError
 from renyiflow.gpu import layout
 from renyiflow.gpu.translate import to_cuda
+from renyiflow.numerics import group_rules
 
 DeviceArray = Any
 Source = Callable[[int, bool], str]
 
-WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels with a thread a row
+WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels with a thread or a warp a row
 SEGMENT = 8 * WIDE  # samples of the recurrence that one block takes
 OPTIONS = ("--std=c++17",)
-_FILES = "device.cuh", "common.cuh", "gather.cu", "track.cu", "sums.cu", "recur.cu"
+_FILES = "common.cuh", "gather.cu", "sums.cu", "recur.cu", "guarded.cu"
 
 
 def source(axes: int, is_wide: bool) -> str:
@@ -34,11 +35,16 @@ def assemble(axes: int, is_wide: bool, declaration: str, files: Sequence[str]) -
             "using Index = long long;",
             f"using Point = {'double' if is_wide else 'float'};",
             f"enum {{ {sizes} }};",
-            to_cuda(rules),
+            *map(_read, ["device.cuh", "lanes.cuh"]),
+            *map(to_cuda, [rules, group_rules]),
             declaration,
-            *(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in files),
+            *map(_read, files),
         ]
     )
+
+
+def _read(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
 class Kernels:

@@ -4,11 +4,9 @@ enum Flag { HAS_INVALID = 1, IS_FAINT = 2 };
 
 constexpr double FAINT = 1e-20;  // a sum below this may lie in tails that float32 cannot hold
 
-__device__ inline Index span(const Arguments& s) { return s.gap + s.window; }
-
 // A row's points on one axis. Negative indices reach into the history.
 __device__ inline Point* points_of(const Arguments& s, Index row, int axis) {
-  return s.points + (row * AXES + axis) * (span(s) + s.length) + span(s);
+  return s.points + (row * AXES + axis) * (s.window + s.length) + s.window;
 }
 
 __device__ inline Point read_input(const Arguments& s, Index row, Index time, int axis) {
@@ -26,14 +24,14 @@ __device__ inline Point read_input(const Arguments& s, Index row, Index time, in
 }
 
 __device__ inline double variance_at(const Arguments& s, Index row, Index index) {
-  return s.is_tracked ? s.variances[row * s.length + index] : s.settings.sigma_squared;
+  return s.is_tracked ? s.kernel_variances[row * s.length + index] : s.settings.sigma_squared;
 }
 
 // The sum over one sample's window in float64, for the widths and tails that float32 cannot hold.
 __device__ inline double sum_precisely(const Arguments& s, Index row, Index index) {
   const double slope = -0.5 / variance_at(s, row, index);
   double total = 0;
-  for (Index other = index - span(s); other < index - s.gap; ++other) {
+  for (Index other = index - s.window; other < index; ++other) {
     double squared = 0;
     for (int axis = 0; axis < AXES; ++axis) {
       const Point* points = points_of(s, row, axis);

@@ -1,4 +1,6 @@
-// What all the kernels share. Point, AXES, the block sizes, the rules and Arguments come before this.
+// What all the kernels share. Point, AXES and the block sizes come before this.
+
+constexpr double HALF_LOG2_E = 0.7213475204444817;
 
 // Asking for only two resident blocks keeps the compiler from spilling registers to fit more.
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 2)

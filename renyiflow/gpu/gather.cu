@@ -6,21 +6,17 @@ __device__ inline bool is_valid(const Point* point) {
 
 // A thread for each point.
 KERNEL(WIDE) load(const Arguments s) {
-  const Place place = place_of_block(span(s) + s.length, blockDim.x);
-  const Index row = place.row, time = place.first + threadIdx.x - span(s);
+  const Place place = place_of_block(s.window + s.length, blockDim.x);
+  const Index row = place.row, time = place.first + threadIdx.x - s.window;
   if (time >= s.length) return;
   Point point[AXES];
   for (int axis = 0; axis < AXES; ++axis) {
-    const Point* history_end = s.history + (row * AXES + axis + 1) * span(s);
+    const Point* history_end = s.history + (row * AXES + axis + 1) * s.window;
     point[axis] = time < 0 ? history_end[time] : read_input(s, row, time, axis);
     points_of(s, row, axis)[time] = point[axis];
   }
   if (time < 0) return;
   if (!is_valid(point)) atomicOr(&s.flags[row], HAS_INVALID);
-  if (s.given_steps) {
-    const char* step = s.given_steps + row * s.steps_row_stride + time * s.steps_time_stride;
-    s.steps[row * s.length + time] = *(const float*)step;
-  }
 }
 
 // Packs the valid samples of a row together, and returns how many samples remain.
@@ -32,7 +28,6 @@ __device__ inline int drop_invalid(const Arguments& s, Index row) {
     const Index time = lesser(first + me, s.length - 1), at = row * s.length;
     Point point[AXES];
     for (int axis = 0; axis < AXES; ++axis) point[axis] = points_of(s, row, axis)[time];
-    const float step = s.given_steps ? s.steps[at + time] : 0;
     const bool is_inside = first + me < s.length, stays = is_inside && is_valid(point);
 
     int rank = stays;
@@ -46,7 +41,6 @@ __device__ inline int drop_invalid(const Arguments& s, Index row) {
     if (is_inside) s.ranks[at + time] = rank;
     if (stays) {
       for (int axis = 0; axis < AXES; ++axis) points_of(s, row, axis)[rank - 1] = point[axis];
-      if (s.given_steps) s.steps[at + rank - 1] = step;
     }
     packed += __syncthreads_count(stays);
   }
@@ -58,9 +52,9 @@ KERNEL(WIDE) pack(const Arguments s) {
   const Index row = blockIdx.x;
   const Index count = s.flags[row] & HAS_INVALID ? drop_invalid(s, row) : s.length;
   for (int axis = 0; axis < AXES; ++axis) {
-    const Point* latest = points_of(s, row, axis) + count - span(s);
-    Point* history = s.history + (row * AXES + axis) * span(s);
-    for (Index index = threadIdx.x; index < span(s); index += WIDE) history[index] = latest[index];
+    const Point* latest = points_of(s, row, axis) + count - s.window;
+    Point* history = s.history + (row * AXES + axis) * s.window;
+    for (Index index = threadIdx.x; index < s.window; index += WIDE) history[index] = latest[index];
   }
   if (threadIdx.x == 0) {
     s.counts[row] = count;

@@ -7,20 +7,27 @@ import numpy as np
 from renyiflow.devices import explaining_memory, load_cupy
 from renyiflow.errors import DeviceError
 from renyiflow.gpu import card, layout
-from renyiflow.gpu.card import SEGMENT, WIDE, DeviceArray
+from renyiflow.gpu.card import NARROW, SEGMENT, WIDE, DeviceArray
 from renyiflow.gpu.feeding import Feeder
-from renyiflow.rules import Settings, Update
+from renyiflow.numerics import group_rules
+from renyiflow.rules import Settings
 
 
 class _Sequence:
-    def __init__(self, settings: Settings, state: dict[str, Any]) -> None:
+    def __init__(self, axes: int, state: dict[str, Any]) -> None:
         self._cupy = load_cupy()
-        self._axes = round(1 / settings.per_axis)
+        self._axes = axes
         self._arguments = np.zeros(1, layout.DTYPE)
-        self._arguments["settings"] = settings
         self._feeder, self._card = Feeder(self._cupy), self._cupy.cuda.runtime.getDevice()
         with explaining_memory():
             self.state = {name: self._cupy.asarray(array) for name, array in state.items()}
+
+    def export(self) -> dict[str, Any]:
+        return {name: array.get() for name, array in self.state.items()}
+
+    def _widen(self, name: str, is_wide: bool) -> None:
+        if is_wide and self.state[name].itemsize == 4:
+            self.state[name] = self.state[name].astype(np.float64)
 
     def _check_card(self, samples: Any) -> None:
         """Kernels are given bare addresses, which mean nothing on another card."""
@@ -39,33 +46,21 @@ class _Sequence:
             self._arguments[name] = array.data.ptr
 
 
-class Forgetting(_Sequence):
-    """`state` has the arrays of `estimators.forgetting.config.State`."""
-
-    def __init__(
-        self,
-        settings: Settings,
-        state: dict[str, Any],
-        gap: int,
-        is_tracked: bool,
-        is_guarded: bool,
-    ) -> None:
-        super().__init__(settings, state)
-        self._span = state["history"].shape[2]
-        self._is_tracked, self._is_guarded = is_tracked, is_guarded
-        self._arguments[["gap", "window"]] = gap, self._span - gap
-        self._arguments[["is_tracked", "is_guarded"]] = is_tracked, is_guarded
-        self._scratch = card.Buffers(self._cupy)
-        self._flags = self._cupy.zeros(len(state["seen"]), np.int32)
+class Estimating(_Sequence):
+    def __init__(self, axes: int, state: dict[str, Any]) -> None:
+        super().__init__(axes, state)
         self._kernels(state["history"].itemsize == 8)  # a missing compiler shows now
+
+    def _launch(self, kernels: card.Kernels, channels: int, length: int, kept: int) -> None:
+        raise NotImplementedError
 
     def advance(self, samples: Any, is_wide: bool, steps: Any, keep: range) -> Any:
         """Entropies at the times in `keep`: on the device only if the samples are."""
         with explaining_memory():
             self._check_card(samples)
-            if is_wide and self.state["history"].itemsize == 4:
-                self.state["history"] = self.state["history"].astype(np.float64)
-            self._point_at(self.state | {"flags": self._flags})
+            self._widen("history", is_wide)
+            self._point_at(self.state)
+            kernels = self._kernels(self.state["history"].itemsize == 8)
             if steps is not None:
                 # What is the same along an axis crosses the bus once.
                 steps = steps[tuple(slice(None if stride else 1) for stride in steps.strides)]
@@ -81,7 +76,7 @@ class Forgetting(_Sequence):
                 if on_host and kept:
                     output = self._feeder.readings_for(output)
                 self._describe(times, kept, output, steps)
-                self._launch(len(samples), len(times), len(kept))
+                self._launch(kernels, len(samples), len(times), len(kept))
                 done += len(kept)
             self._feeder.finish()
             return entropies
@@ -102,27 +97,58 @@ class Forgetting(_Sequence):
         if steps is not None:
             arguments["steps_row_stride"], arguments["steps_time_stride"] = steps.strides
 
-        channels, point = len(self._flags), self.state["history"].itemsize
-        samples, segments = channels * len(times), channels * -(-len(times) // SEGMENT)
+
+class Guarded(Estimating):
+    """`state` has the arrays of `estimators.forgetting.memory.Memory`, with a full history."""
+
+    def __init__(
+        self, state: dict[str, Any], lags: Any, slots: int, thinning: int, cycle: int
+    ) -> None:
+        super().__init__(state["history"].shape[1], state)
+        self._lags = self._cupy.asarray(lags)
+        self._point_at({"lags": self._lags})
+        self._arguments[["window", "cycle"]] = lags.shape[1], cycle
+        self._arguments[["slot_count", "thinning"]] = slots, thinning
+
+    def set(self, settings: group_rules.Settings) -> None:
+        self._arguments["group_settings"] = settings
+
+    def _launch(self, kernels: card.Kernels, channels: int, length: int, kept: int) -> None:
+        kernels.launch("advance", channels, NARROW, self._arguments)
+
+
+class Literal(Estimating):
+    """`state` has the arrays of `estimators.forgetting.literal.config.Memory`."""
+
+    def __init__(self, state: dict[str, Any], settings: Settings, is_tracked: bool) -> None:
+        channels, axes, self._window = state["history"].shape
+        super().__init__(axes, state)
+        self._is_tracked, self._scratch = is_tracked, card.Buffers(self._cupy)
+        self._flags = self._cupy.zeros(channels, np.int32)
+        self._point_at({"flags": self._flags})
+        self._arguments["settings"] = settings
+        self._arguments[["window", "is_tracked"]] = self._window, is_tracked
+
+    def _reserve(self, channels: int, length: int) -> None:
+        point = self.state["history"].itemsize
+        samples, segments = channels * length, channels * -(-length // SEGMENT)
         sizes = {
-            "points": point * self._axes * (samples + channels * self._span),
-            "steps": 4 * samples * (steps is not None),
-            "variances": 8 * samples * self._is_tracked,
-            "weights": 8 * samples * self._is_guarded,
-            "updates": 8 * len(Update._fields) * segments,
+            "points": point * self._axes * (samples + channels * self._window),
+            "kernel_variances": 8 * samples * self._is_tracked,
+            "updates": 16 * segments,
             "starts": 8 * segments,
             "values": 8 * samples,
             **dict.fromkeys(["sums", "ranks"], 4 * samples),
             **dict.fromkeys(["counts", "earlier", "before"], 8 * channels),
         }
         for name, size in sizes.items():
-            arguments[name] = self._scratch.address(name, size)
+            self._arguments[name] = self._scratch.address(name, size)
 
-    def _launch(self, channels: int, length: int, kept: int) -> None:
-        kernels, arguments = self._kernels(self.state["history"].itemsize == 8), self._arguments
-        run = SEGMENT // WIDE
+    def _launch(self, kernels: card.Kernels, channels: int, length: int, kept: int) -> None:
+        arguments, run = self._arguments, SEGMENT // WIDE
+        self._reserve(channels, length)
         self._flags.fill(0)
-        kernels.by_piece("load", self._span + length, 1, arguments)
+        kernels.by_piece("load", self._window + length, 1, arguments)
         kernels.launch("pack", channels, WIDE, arguments)
         if self._is_tracked:
             kernels.by_row("track", arguments)
@@ -130,26 +156,26 @@ class Forgetting(_Sequence):
         kernels.by_piece("reduce_segments", length, run, arguments)
         kernels.by_row("link_segments", arguments)
         kernels.by_piece("redo_segments", length, run, arguments)
-        if not self._is_guarded:
-            kernels.by_row("repair", arguments)
+        kernels.by_row("repair", arguments)
         if kept:
             kernels.by_piece("report", kept, run, arguments)
 
 
 class Scaling(_Sequence):
-    """`state` has the trackers."""
+    """`state` has the arrays of `dsp.scaling.RunningScale`."""
 
-    def advance(self, samples: Any, dtype: np.dtype[Any]) -> tuple[DeviceArray, DeviceArray]:
-        """The scaled samples and their steps, left on the device for whatever comes next."""
+    def advance(
+        self, samples: Any, dtype: np.dtype[Any], settings: group_rules.Settings
+    ) -> DeviceArray:
+        """The scaled samples, left on the device for whatever comes next."""
         with explaining_memory():
             self._check_card(samples)
-            kernels = self._kernels(dtype.itemsize == 8 * self._axes)
-            scaled, steps = (self._cupy.empty(samples.shape, each) for each in (dtype, np.float32))
+            self._widen("held", is_wide := dtype.itemsize == 8 * self._axes)
+            scaled = self._cupy.empty(samples.shape, dtype)
             self._point_at(self.state)
             self._arguments["output_row_length"] = samples.shape[1]
+            self._arguments["group_settings"] = settings
             for times in self._feeder.batches(samples, self._arguments):
-                self._point_at(
-                    {"output": scaled[:, times.start :], "output_steps": steps[:, times.start :]}
-                )
-                kernels.by_row("scale", self._arguments)
-            return scaled, steps
+                self._point_at({"output": scaled[:, times.start :]})
+                self._kernels(is_wide).launch("scale", len(samples), NARROW, self._arguments)
+            return scaled

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.rules import Settings
+from renyiflow import rules
+from renyiflow.numerics import group_rules
 
 # Types that the kernels read as they are, numbered in this order. I/Q is two of one.
 PARTS = {
@@ -20,24 +21,28 @@ _FIELDS = {
     "input_type input_row_stride input_time_stride": "Index",
     "given_steps": "const char*",  # float32, or null
     "steps_row_stride steps_time_stride": "Index",
-    "gap window is_tracked is_guarded": "Index",
-    # State, as in `estimators.forgetting.config.State`
-    "history": "Point*",
-    "trackers potentials": "double*",
-    "seen skipped": "Index*",
-    # Scratch. Rows hold valid samples only, packed to the left.
-    "points": "Point*",  # (channels, axes, gap + window + length), the history first
-    "steps sums": "float*",
-    "variances weights values": "double*",
+    "window is_tracked": "Index",
+    # State, by the names that it has on the CPU
+    "history held": "Point*",
+    "variances potentials widths latest": "double*",
+    "seen skipped slot filled": "Index*",
+    "scales": "group_rules::Scale*",
+    "overlaps": "group_rules::Overlap*",
+    # The default estimator's plan
+    "lags": "const int*",
+    "slot_count thinning cycle": "Index",
+    # The literal recursion's scratch. Rows hold valid samples only, packed to the left.
+    "points": "Point*",  # (channels, axes, window + length), the history first
+    "sums": "float*",
+    "kernel_variances values": "double*",
     "ranks": "int*",  # valid samples up to and including each time, on rows that have invalid ones
     "flags": "int*",
     "counts earlier": "Index*",  # valid samples in this batch, and before it
     "before": "double*",  # the potential before this batch
-    "updates": "rules::Update*",  # what each segment does to the potential
+    "updates": "Update*",  # what each segment does to the potential
     "starts": "double*",  # and the potential that it starts from
     # Output: the entropies at `kept` times from `first_kept`, or else the scaled samples.
     "output": "char*",
-    "output_steps": "float*",
     "output_row_length first_kept kept_stride kept": "Index",
 }
 
@@ -53,9 +58,14 @@ def declare(fields: dict[str, str]) -> str:
 
 
 _TYPES = fields_of(_FIELDS)
-DTYPE = np.dtype([*((name, "i8") for name in _TYPES), ("settings", "f8", len(Settings._fields))])
+_SETTINGS = {"settings": rules, "group_settings": group_rules}
+DTYPE = np.dtype(
+    [(name, "i8") for name in _TYPES]
+    + [(name, "f8", len(module.Settings._fields)) for name, module in _SETTINGS.items()]
+)
 DECLARATION = (
-    declare(_TYPES | {"settings": "rules::Settings"})
+    "struct Update { double keep, add; };  // a potential V becomes keep·V + add\n"
+    + declare(_TYPES | {"settings": "rules::Settings", "group_settings": "group_rules::Settings"})
     + "\n#define PART_TYPES "
     + " ".join(f"X({n}, {kind})" for n, kind in enumerate(PARTS.values()))
 )

@@ -85,6 +85,13 @@ __device__ inline Sample sample_at(const Arguments& s, int index) {
   return sample;
 }
 
+__device__ inline float squared_distance(const float* unit, int size, int index, int other) {
+  other %= size;
+  const float along = unit[2 * other] - unit[2 * index];
+  const float up = unit[2 * other + 1] - unit[2 * index + 1];
+  return along * along + up * up;
+}
+
 // A block for each frame. The rows of `sums` are those of `detection.frames.SUMS`.
 KERNEL(NARROW) sum_frames(const Arguments s) {
   const int size = s.size;
@@ -111,20 +118,21 @@ KERNEL(NARROW) sum_frames(const Arguments s) {
   }
   __syncthreads();
 
+  bool is_quantised = false;
   float least = 1e30f, wide_sum = 0, narrow_sum = 0;
   for (int at = threadIdx.x; at < 2 * size; at += NARROW) {
     const float move = unit[(at + 2) % (2 * size)] - unit[at];
     if (move != 0) least = fminf(least, move * move);
+    is_quantised |= at % 2 < AXES && move == 0 && unit[(at + 4) % (2 * size)] == unit[at];
   }
-  const double narrow = rules::frame_kernel_variance(over_block(least, true));
-  const float wide_slope = -0.72134752f, narrow_slope = wide_slope / narrow;  // −log₂(e)/2σ²
+  const double narrow = rules::frame_kernel_variance(
+      __syncthreads_count(is_quantised) ? over_block(least, true) : 0.0);
+  const float wide_slope = -HALF_LOG2_E, narrow_slope = wide_slope / narrow;
   for (int index = threadIdx.x; index < size; index += NARROW) {
     for (int tap = 0; tap < s.taps; ++tap) {
-      const int other = (index + int(s.lags[tap])) % size;
-      const float along = unit[2 * other] - unit[2 * index];
-      const float up = unit[2 * other + 1] - unit[2 * index + 1];
-      wide_sum += power_of_two((along * along + up * up) * wide_slope);
-      narrow_sum += power_of_two((along * along + up * up) * narrow_slope);
+      const int partner = s.lags[s.taps * (1 + index / 16) + tap] + 15 - index % 16;
+      wide_sum += power_of_two(squared_distance(unit, size, index, index + s.lags[tap]) * wide_slope);
+      narrow_sum += power_of_two(squared_distance(unit, size, index, partner) * narrow_slope);
     }
   }
   const double wide_total = over_block(wide_sum, false), narrow_total = over_block(narrow_sum, false);

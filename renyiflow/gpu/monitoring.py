@@ -24,7 +24,7 @@ _FIELDS = layout.fields_of(
 
 
 def source(axes: int, is_wide: bool) -> str:
-    return card.assemble(axes, is_wide, layout.declare(_FIELDS), ["device.cuh", "monitoring.cu"])
+    return card.assemble(axes, is_wide, layout.declare(_FIELDS), ["monitoring.cu"])
 
 
 def _packed(**fields: Any) -> Any:
@@ -81,7 +81,7 @@ def sum_frames(run: DeviceArray, dtype: np.dtype[Any], frame: int, lags: Any) ->
         unit = cupy.empty((len(run) * frames, frame), np.complex64)
         sums = cupy.empty((_SUMS, len(run), frames), np.float64)
         fields |= {"groups": frames, "size": frame, "sums": sums, "output": unit}
-        fields |= {"lags": cupy.asarray(lags), "taps": len(lags)}
+        fields |= {"lags": cupy.asarray(lags), "taps": len(lags) - frame // 2}
         kernels.launch("sum_frames", len(unit), NARROW, _packed(**fields))
         fields["input"] = cupy.fft.fft(unit)
         kernels.launch("sum_squared_powers", len(unit), NARROW, _packed(**fields))

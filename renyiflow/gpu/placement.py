@@ -6,16 +6,16 @@ from renyiflow.devices import Device, as_cupy, is_on_gpu, load_cupy, to_gpu, to_
 from renyiflow.errors import DeviceError
 
 _LARGE = 1 << 20  # samples in a call, below which launches and copies outweigh the gain
-_MANY = 256  # channels. The tracker is serial in time, so with fewer the CPU is ahead
+FEWEST_SERIAL = 256  # channels. A tracker is serial in time, so with fewer the CPU is ahead
 
 
-def takes_gpu(device: Device, samples: Any, is_serial: bool) -> bool:
+def takes_gpu(device: Device, samples: Any, fewest_channels: float = 1) -> bool:
     """Whether a stream that begins with these (channels, time) samples runs on the GPU."""
     if device != "auto":
         return device == "cuda"
     if is_on_gpu(samples):
         return True
-    if samples.size < _LARGE or (is_serial and len(samples) < _MANY):
+    if samples.size < _LARGE or len(samples) < fewest_channels:
         return False
     from renyiflow.gpu import card
 
@@ -28,6 +28,6 @@ def takes_gpu(device: Device, samples: Any, is_serial: bool) -> bool:
 
 def placed(samples: Any, device: Device) -> tuple[Any, Device]:
     """The samples where they should be worked on, and the device that the stream must keep to."""
-    if takes_gpu(device, samples, is_serial=False):
+    if takes_gpu(device, samples):
         return as_cupy(samples) if is_on_gpu(samples) else to_gpu(samples), "cuda"
     return to_host(samples), "cpu"

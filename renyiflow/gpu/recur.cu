@@ -3,8 +3,16 @@
 
 constexpr int RUN = SEGMENT / WIDE;  // consecutive samples for each thread
 
+__device__ inline double apply(Update update, double potential) {
+  return update.keep * potential + update.add;
+}
+
+__device__ inline Update then(Update first, Update second) {
+  return {first.keep * second.keep, apply(second, first.add)};
+}
+
 __device__ inline Index filled_at(const Arguments& s, Index row, Index index) {
-  return lesser(s.earlier[row] + index - s.gap, s.window);
+  return lesser(s.earlier[row] + index, s.window);
 }
 
 __device__ inline double peak_at(const Arguments& s, Index row, Index index) {
@@ -12,33 +20,33 @@ __device__ inline double peak_at(const Arguments& s, Index row, Index index) {
 }
 
 // What a sample with this window sum does to the potential.
-__device__ inline rules::Update update_at(const Arguments& s, Index row, Index index, double total) {
-  const double weight = s.is_guarded ? s.weights[row * s.length + index] : s.settings.forgetting;
+__device__ inline Update update_at(const Arguments& s, Index row, Index index, double total) {
   const Index filled = filled_at(s, row, index);
-  if (filled <= 0 || weight == 0) return rules::no_update();
-  return rules::update(total / filled, peak_at(s, row, index), weight, s.settings);
+  if (filled <= 0) return Update{1, 0};
+  return {rules::recur(1, 0, 0, s.settings),
+          rules::recur(0, total / filled, peak_at(s, row, index), s.settings)};
 }
 
 // Whether the sum's lost tails could matter, given the potential that it updates.
 __device__ inline bool is_faint(const Arguments& s, Index row, Index index, double potential) {
   const Index filled = filled_at(s, row, index);
-  return !s.is_guarded && filled > 0 && s.sums[row * s.length + index] < FAINT &&
+  return filled > 0 && s.sums[row * s.length + index] < FAINT &&
          potential * (1 - s.settings.forgetting) * filled < FAINT * peak_at(s, row, index);
 }
 
 // Leaves in runs[i] what the block's segment does from its start to the end of thread i's run.
-__device__ inline void compose_runs(const Arguments& s, Place place, rules::Update* runs) {
+__device__ inline void compose_runs(const Arguments& s, Place place, Update* runs) {
   const int me = threadIdx.x;
   const Index first = place.first + me * RUN, stop = lesser(first + RUN, s.counts[place.row]);
-  rules::Update so_far = rules::no_update();
+  Update so_far = Update{1, 0};
   for (Index index = first; index < stop; ++index) {
     const float total = s.sums[place.row * s.length + index];
-    so_far = rules::then(so_far, update_at(s, place.row, index, total));
+    so_far = then(so_far, update_at(s, place.row, index, total));
   }
   runs[me] = so_far;
   __syncthreads();
   for (int reach = 1; reach < blockDim.x; reach *= 2) {
-    if (me >= reach) so_far = rules::then(runs[me - reach], so_far);
+    if (me >= reach) so_far = then(runs[me - reach], so_far);
     __syncthreads();
     runs[me] = so_far;
     __syncthreads();
@@ -47,7 +55,7 @@ __device__ inline void compose_runs(const Arguments& s, Place place, rules::Upda
 
 // A block for each segment.
 KERNEL(WIDE) reduce_segments(const Arguments s) {
-  __shared__ rules::Update runs[WIDE];
+  __shared__ Update runs[WIDE];
   compose_runs(s, place_of_block(s.length, SEGMENT), runs);
   if (threadIdx.x == 0) s.updates[blockIdx.x] = runs[blockDim.x - 1];
 }
@@ -59,7 +67,7 @@ KERNEL(NARROW) link_segments(const Arguments s) {
   double potential = s.before[row] = s.potentials[row];
   for (Index segment = row * segments; segment < (row + 1) * segments; ++segment) {
     s.starts[segment] = potential;
-    potential = rules::apply(s.updates[segment], potential);
+    potential = apply(s.updates[segment], potential);
   }
   s.potentials[row] = potential;
 }
@@ -71,7 +79,7 @@ __device__ inline float entropy_of(double potential) {
 
 // A block for each segment. If every sample is kept, and has its place, this writes the output.
 KERNEL(WIDE) redo_segments(const Arguments s) {
-  __shared__ rules::Update runs[WIDE];
+  __shared__ Update runs[WIDE];
   __shared__ double potentials[RUN][WIDE + 1];  // the padding spreads a run over the banks
   const Place place = place_of_block(s.length, SEGMENT);
   const int me = threadIdx.x;
@@ -79,10 +87,10 @@ KERNEL(WIDE) redo_segments(const Arguments s) {
   compose_runs(s, place, runs);
 
   double potential = s.starts[blockIdx.x];
-  if (me) potential = rules::apply(runs[me - 1], potential);
+  if (me) potential = apply(runs[me - 1], potential);
   for (Index index = first; index < lesser(first + RUN, count); ++index) {
     if (is_faint(s, row, index, potential)) atomicOr(&s.flags[row], IS_FAINT);
-    potential = rules::apply(update_at(s, row, index, s.sums[row * s.length + index]), potential);
+    potential = apply(update_at(s, row, index, s.sums[row * s.length + index]), potential);
     potentials[index - first][me] = potential;
   }
   __syncthreads();
@@ -107,7 +115,7 @@ KERNEL(NARROW) repair(const Arguments s) {
   for (Index index = 0; index < s.counts[row]; ++index) {
     const Index at = row * s.length + index;
     const double total = is_faint(s, row, index, potential) ? sum_precisely(s, row, index) : s.sums[at];
-    s.values[at] = potential = rules::apply(update_at(s, row, index, total), potential);
+    s.values[at] = potential = apply(update_at(s, row, index, total), potential);
   }
   s.potentials[row] = potential;
 }

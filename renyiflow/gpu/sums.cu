@@ -2,7 +2,21 @@
 // The window passes through shared memory LAGS at a time, and so may be of any length.
 
 constexpr int LAGS = 256;
-constexpr double HALF_LOG2_E = 0.7213475204444817;
+
+// Eq. 9, with a thread for each row.
+KERNEL(NARROW) track(const Arguments s) {
+  const Index row = thread_number();
+  if (row >= s.channels) return;
+  const Point* __restrict__ xs = points_of(s, row, 0);
+  const Point* __restrict__ ys = points_of(s, row, AXES - 1);
+  double variance = s.variances[row];
+  for (Index index = 0; index < s.counts[row]; ++index) {
+    s.kernel_variances[row * s.length + index] = rules::kernel_variance(variance, s.settings);
+    const double y = AXES == 2 ? widen(ys[index]) : 0.0;
+    variance = rules::literal_variance(variance, widen(xs[index]), y, s.settings);
+  }
+  s.variances[row] = variance;
+}
 
 KERNEL(WIDE) sum_windows(const Arguments s) {
   __shared__ Point others[AXES][WIDE + LAGS];
@@ -24,7 +38,7 @@ KERNEL(WIDE) sum_windows(const Arguments s) {
     const int lags = lesser(LAGS, s.window - done);
     if (done) __syncthreads();
     for (int axis = 0; axis < AXES; ++axis) {
-      const Point* oldest = points_of(s, row, axis) + place.first - span(s) + done;
+      const Point* oldest = points_of(s, row, axis) + place.first - s.window + done;
       for (int i = me; i < threads + lags - 1; i += blockDim.x) others[axis][i] = oldest[i];
     }
     __syncthreads();

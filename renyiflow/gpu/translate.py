@@ -1,6 +1,6 @@
-"""Writes `renyiflow.rules` out as CUDA C++, so that the rules exist only once.
+"""Writes a module of rules out as CUDA C++, so that the rules exist only once.
 
-They use a small part of Python: floats, named tuples of floats, assignment, `if` and `return`.
+They use a small part of Python: numbers, groups, named tuples, assignment, `if` and `return`.
 `cupyx.jit` has no records, and gives its source out only through private functions.
 """
 
@@ -11,27 +11,32 @@ from types import ModuleType
 _OPERATORS = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.USub: "-",
     ast.And: "&&", ast.Or: "||", ast.Eq: "==", ast.Lt: "<", ast.Gt: ">", ast.GtE: ">=",
+    ast.Not: "!", ast.BitAnd: "&", ast.BitOr: "|", ast.Mod: "%", ast.FloorDiv: "/",
 }  # fmt: skip
-_FUNCTIONS = {"min": "fmin", "max": "fmax", "math.sqrt": "sqrt"}
+_FUNCTIONS = {"min": "fmin", "max": "fmax"}
+_TYPES = {"float": "double", "int": "Index"}
 
 
 def to_cuda(module: ModuleType) -> str:
     """A namespace with the module's float constants, named tuples and functions."""
     constants = {name: value for name, value in vars(module).items() if isinstance(value, float)}
-    lines = [f"constexpr double {name} = {value!r};" for name, value in constants.items()]
+    lines = [
+        f"[[maybe_unused]] constexpr double {name} = {value!r};"
+        for name, value in constants.items()
+    ]
     for node in ast.parse(inspect.getsource(module)).body:
         if isinstance(node, ast.ClassDef):
-            lines.append(
-                f"struct {node.name} {{ double {', '.join(getattr(module, node.name)._fields)}; }};"
-            )
+            fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
+            inside = (f"{_type(each.annotation)} {ast.unparse(each.target)};" for each in fields)
+            lines.append(f"struct {node.name} {{ {' '.join(inside)} }};")
         elif isinstance(node, ast.FunctionDef):
             lines.append(_function(node))
-    return "\n".join(["namespace rules {", *lines, "}"])
+    return "\n".join([f"namespace {module.__name__.rpartition('.')[2]} {{", *lines, "}"])
 
 
 def _type(annotation: ast.expr | None) -> str:
     assert isinstance(annotation, ast.Name)
-    return "double" if annotation.id == "float" else annotation.id
+    return _TYPES.get(annotation.id, annotation.id)
 
 
 def _function(node: ast.FunctionDef) -> str:
@@ -73,7 +78,7 @@ def _statement(node: ast.stmt, declared: set[str]) -> str:
 
 def _expression(node: ast.expr) -> str:
     match node:
-        case ast.Constant(float(value)):
+        case ast.Constant(float(value) | int(value)):
             return repr(value)
         case ast.Name() | ast.Attribute():
             return ast.unparse(node)
@@ -87,9 +92,6 @@ def _expression(node: ast.expr) -> str:
             return f"({_expression(test)} ? {_expression(body)} : {_expression(otherwise)})"
         case ast.Call(function, arguments, []):
             name, inside = ast.unparse(function), ", ".join(map(_expression, arguments))
-            return (
-                f"{name}{{{inside}}}"
-                if name[0].isupper()
-                else f"{_FUNCTIONS.get(name, name)}({inside})"
-            )
+            name = _FUNCTIONS.get(name, name).removeprefix("math").replace(".", "::")
+            return f"{name}{{{inside}}}" if name[0].isupper() else f"{name}({inside})"
     raise NotImplementedError(f"a rule cannot use: {ast.unparse(node)}")

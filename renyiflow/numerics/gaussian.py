@@ -37,24 +37,52 @@ _HEIGHTS = np.float32(
 
 
 @inlined
-def add_gaussian_by_polynomial(total: Vector, exponent: Vector) -> Vector:
-    """total + exp(−d²/2σ²) / GAUSSIAN_SCALE, given the exponent GAUSSIAN_TOP + d²·SLOPE/σ²."""
+def _factors_by_polynomial(exponent: Vector) -> tuple[Vector, Vector]:
     bits = simd.truncate(exponent)
-    whole = simd.bitcast(bits & ~_MANTISSA, np.float32)
     line = fma(simd.bitcast(bits & _MANTISSA | _ONE, np.float32), _A, _B)
     parabola = fma(line, line, _C)
-    return fma(fma(parabola, parabola, line), whole, total)
+    return fma(parabola, parabola, line), simd.bitcast(bits & ~_MANTISSA, np.float32)
 
 
 @inlined
-def add_gaussian_by_table(total: Vector, exponent: Vector) -> Vector:
-    """The same, a quarter faster where the processor can look up a table held in registers."""
+def _factors_by_table(exponent: Vector) -> tuple[Vector, Vector]:
+    """A quarter faster, where the processor can look up a table held in registers."""
     bits = simd.truncate(exponent)
     heights = simd.lookup(simd.load(_HEIGHTS, 0), simd.load(_HEIGHTS, simd.LANES), bits >> 18)
-    return fma(simd.bitcast((bits & ~_TOP_FIVE) + _TANGENT, np.float32), heights, total)
+    return simd.bitcast((bits & ~_TOP_FIVE) + _TANGENT, np.float32), heights
 
 
-add_gaussian = add_gaussian_by_table if simd.HAS_LOOKUP else add_gaussian_by_polynomial
+_factors = _factors_by_table if simd.HAS_LOOKUP else _factors_by_polynomial
+
+
+@inlined
+def scaled_gaussian(exponent: Vector) -> Vector:
+    """exp(−d²/2σ²) / GAUSSIAN_SCALE, given the float32 exponent GAUSSIAN_TOP + d²·SLOPE/σ²."""
+    one, other = _factors(exponent)
+    return one * other
+
+
+@inlined
+def add_gaussian(total: Vector, exponent: Vector) -> Vector:
+    """total + `scaled_gaussian`, in one instruction less."""
+    one, other = _factors(exponent)
+    return fma(one, other, total)
+
+
+@inlined
+def scaled_gaussian_by_polynomial(exponent: Vector) -> Vector:
+    """`scaled_gaussian` with half the error, and the same on every processor."""
+    one, other = _factors_by_polynomial(exponent)
+    return one * other
+
+
+@inlined
+def log_of_mantissa(mantissa: Vector) -> Vector:
+    """Of float32 values from 1 to 2, as 2 artanh((m − 1)/(m + 1))."""
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = ratio * ratio
+    series = fma(fma(fma(square, 2 / 11, 2 / 9), square, 2 / 7), square, 2 / 5)
+    return fma(fma(series, square, 2 / 3), square, 2.0) * ratio
 
 
 @inlined
@@ -64,9 +92,4 @@ def negative_log(values: Vector) -> Vector:
     # Placed under the exponent of 2^52, the biased exponent reads as a float with no conversion.
     octaves = (2.0**52 + 1023) - simd.bitcast(bits >> 52 | 1075 << 52, np.float64)
     mantissa = simd.convert(simd.bitcast(bits & (1 << 52) - 1 | 1023 << 52, np.float64), np.float32)
-    # −log m = 2 artanh((1 − m)/(1 + m))
-    ratio = (1.0 - mantissa) / (1.0 + mantissa)
-    square = ratio * ratio
-    series = fma(fma(fma(square, 2 / 11, 2 / 9), square, 2 / 7), square, 2 / 5)
-    series = fma(fma(series, square, 2 / 3), square, 2.0) * ratio
-    return fma(octaves, math.log(2), simd.convert(series, np.float64))
+    return fma(octaves, math.log(2), -simd.convert(log_of_mantissa(mantissa), np.float64))

@@ -6,7 +6,7 @@ import numpy as np
 
 from renyiflow.numerics import simd
 from renyiflow.numerics.compiler import inlined
-from renyiflow.numerics.gaussian import GAUSSIAN_SCALE, GAUSSIAN_TOP, SLOPE, add_gaussian
+from renyiflow.numerics.gaussian import GAUSSIAN_SCALE, GAUSSIAN_TOP, SLOPE, scaled_gaussian
 from renyiflow.numerics.simd import LANES, Vector, fma
 
 _SERIES = np.array([math.log(2) ** power / math.factorial(power) for power in range(13)])  # of 2^x
@@ -17,7 +17,7 @@ _ONES_THEN_ZEROS = np.repeat([1.0, 0.0], LANES)
 def quick_gaussian(squared: Vector) -> Vector:
     """exp(−squared/2) as float32, within 3e-5. Far out it is tiny, but not always zero."""
     exponent = simd.convert(fma(squared, SLOPE, GAUSSIAN_TOP), np.float32)
-    return add_gaussian(simd.splat(np.float32(0)), exponent) * GAUSSIAN_SCALE
+    return scaled_gaussian(exponent) * GAUSSIAN_SCALE
 
 
 @inlined

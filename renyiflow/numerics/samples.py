@@ -1,5 +1,6 @@
 """What counts as samples, and how they are laid out for the kernels."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ def as_samples(
 
 
 def _as_array(values: ArrayLike, may_stay_on_gpu: bool) -> Array:
+    if hasattr(values, "columns"):
+        return _by_columns(values)
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(values.mask, np.nan, values.data)
     try:
@@ -40,6 +43,28 @@ def _as_array(values: ArrayLike, may_stay_on_gpu: bool) -> Array:
     except ValueError as error:
         raise ParameterError(f"samples must form a rectangular array: {error}") from None
     return samples
+
+
+def _by_columns(table: Any) -> Array:
+    """A DataFrame has a row for each time, so its columns are the channels."""
+    columns = [np.asarray(table[name]) for name in table.columns]
+    for name, column in zip(table.columns, columns, strict=True):
+        if column.dtype.kind not in "biufc" or column.ndim != 1:
+            raise ParameterError(
+                f"the column {name!r} is not one of numbers: drop it, or make it the index"
+            )
+    return np.array(columns)
+
+
+def warn_if_transposed(rows: Array) -> None:
+    """Call it with a stream's first samples."""
+    channels, length = len(rows), rows.shape[-1]
+    if channels >= max(100, (16 if length < 64 else 1000) * length):
+        warnings.warn(
+            f"samples are read as (channels, time), and these are {channels:,} channels of "
+            f"{length:,} sample(s): if they are (time, channels), pass their transpose",
+            stacklevel=2,
+        )
 
 
 def check_shape(shape: tuple[int, ...], may_be_vectors: bool = False) -> None:

@@ -30,20 +30,23 @@ _INDEX = ir.IntType(32)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Vector({dtype})")
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(name=f"Vector({dtype}, {lanes})")
+
+    def of(self, dtype: Any) -> "VectorType":
+        return VectorType(dtype, self.lanes)
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: VectorType) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, LANES))
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, LANES)(lanes))
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(lanes))(lanes))
 
 
 def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
@@ -51,17 +54,18 @@ def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: Vect
         return value
     blank = context.get_value_type(vector)(ir.Undefined)
     scalar = context.cast(builder, value, source, vector.dtype)
-    return _shuffle(builder, builder.insert_element(blank, scalar, _INDEX(0)), blank, [0] * LANES)
+    return shuffle(
+        builder, builder.insert_element(blank, scalar, _INDEX(0)), blank, [0] * vector.lanes
+    )
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Lower `emit(builder, *vectors)`, with scalar arguments broadcast."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return emit(
-            builder, *(_broadcast(context, builder, *p, signature.return_type) for p in pairs)
-        )
+        vector = next((each for each in signature.args if isinstance(each, VectorType)), None)
+        pairs, like = zip(values, signature.args, strict=True), vector or signature.return_type
+        return emit(builder, *(_broadcast(context, builder, *pair, like) for pair in pairs))
 
     return lower
 
@@ -74,21 +78,23 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *vectors: Any) -> Any:
         lane = vectors[0].type.element.intrinsic_name
-        return _call(builder, f"llvm.{name}.v{LANES}{lane}", *vectors)
+        return _call(builder, f"llvm.{name}.v{vectors[0].type.count}{lane}", *vectors)
 
     return emit
 
 
-def _choice(comparison: str) -> Callable[..., Any]:
+def choice(comparison: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
-def _define(function: Any, emit: Callable[..., Any]) -> None:
+def _define(function: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
     """Teach a function of two arguments to take vectors."""
 
     def result_type(left: Any, right: Any) -> VectorType | None:
         vectors = {each for each in (left, right) if isinstance(each, VectorType)}
-        return vectors.pop() if len(vectors) == 1 else None
+        if len(vectors) != 1:
+            return None
+        return vectors.pop().of(types.boolean) if gives_mask else vectors.pop()
 
     type_callable(function)(lambda _: result_type)
     for pair in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
@@ -107,6 +113,10 @@ _define(operator.truediv, ir.IRBuilder.fdiv)
 _define(operator.and_, ir.IRBuilder.and_)
 _define(operator.or_, ir.IRBuilder.or_)
 _define(operator.rshift, ir.IRBuilder.lshr)
+_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), gives_mask=True)
+_define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), gives_mask=True)
+type_callable(operator.neg)(lambda _: lambda each: each if isinstance(each, VectorType) else None)
+lower_builtin(operator.neg, VectorType)(_lanewise(ir.IRBuilder.fneg))
 
 
 @primitive
@@ -117,14 +127,45 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Lowering:
 
 @primitive
 def maximum(_: Any, left: Any, right: Any) -> Lowering:
-    return left(left, right), _lanewise(_choice(">"))
+    return left(left, right), _lanewise(choice(">"))
+
+
+@primitive
+def minimum(_: Any, left: Any, right: Any) -> Lowering:
+    return left(left, right), _lanewise(choice("<"))
+
+
+@primitive
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Lowering:
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.select(
+            *values[:2], _broadcast(context, builder, values[2], otherwise, chosen)
+        )
+
+    return chosen(mask, chosen, otherwise), lower
+
+
+@primitive
+def count(_: Any, mask: Any) -> Lowering:
+    """How many lanes of a comparison are true."""
+
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(mask.lanes))
+        return builder.zext(builder.ctpop(bits), ir.IntType(64))
+
+    return types.int64(mask), lower
+
+
+@primitive
+def zeros_like(_: Any, vector: Any) -> Lowering:
+    return vector(vector), lambda context, *_: context.get_value_type(vector)(None)
 
 
 def _unary(name: str) -> Callable[..., Any]:
     return primitive(lambda _, vector: (vector(vector), _lanewise(_llvm(name))))
 
 
-sqrt, floor, rint = _unary("sqrt"), _unary("floor"), _unary("rint")
+sqrt, floor, rint, magnitude = map(_unary, ("sqrt", "floor", "rint", "fabs"))
 
 
 @primitive
@@ -133,36 +174,59 @@ def splat(_: Any, scalar: Any) -> Lowering:
     return VectorType(scalar)(scalar), _lanewise(lambda _, vector: vector)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+def _address(
+    context: Any, builder: Any, array_type: Any, lanes: int, array: Any, index: Any
+) -> Any:
     assert array_type.ndim == 1 and array_type.layout == "C"
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
-    return builder.bitcast(first, context.get_value_type(VectorType(array_type.dtype)).as_pointer())
+    vector = context.get_value_type(VectorType(array_type.dtype, lanes))
+    return builder.bitcast(first, vector.as_pointer())
 
 
-@primitive
-def load(_: Any, array: Any, index: Any) -> Lowering:
-    """array[index : index + LANES]"""
+def loader(lanes: int) -> Callable[..., Any]:
+    """The primitive for array[index : index + lanes]."""
 
-    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=1)
+    def typed(_: Any, array: Any, index: Any) -> Lowering:
+        def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, array, lanes, *values), align=1)
 
-    return VectorType(array.dtype)(array, types.intp), lower
+        return VectorType(array.dtype, lanes)(array, types.intp), lower
+
+    return primitive(typed)
+
+
+load = loader(LANES)
 
 
 @primitive
 def store(_: Any, array: Any, index: Any, vector: Any) -> Lowering:
-    """array[index : index + LANES] = vector"""
+    """The reverse of `load`."""
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
+        address = _address(context, builder, array, vector.lanes, *values[:2])
+        builder.store(values[2], address, align=1)
 
-    return types.void(array, types.intp, VectorType(array.dtype)), lower
+    return types.void(array, types.intp, vector.of(array.dtype)), lower
+
+
+@primitive
+def prefetch(_: Any, array: Any, offset: Any) -> Lowering:
+    """Start to fetch the cache line so many bytes into an array. Past its end, it does no harm."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [values[1]])
+        prototype = ir.FunctionType(ir.VoidType(), [address.type, *[_INDEX] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], prototype)
+        builder.call(function, [address, _INDEX(0), _INDEX(2), _INDEX(1)])
+
+    return types.void(array, types.intp), lower
 
 
 @primitive
 def convert(_: Any, vector: Any, like: Any) -> Lowering:
     """The same values as floats of another width. `like` is that type, or an array of it."""
-    result = VectorType(like.dtype)
+    result = vector.of(like.dtype)
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
         widens = like.dtype.bitwidth > vector.dtype.bitwidth
@@ -176,7 +240,7 @@ def convert(_: Any, vector: Any, like: Any) -> Lowering:
 @primitive
 def truncate(_: Any, vector: Any) -> Lowering:
     """Floats to int32, toward zero. On x86 and Arm, anything too negative gives −2^31."""
-    result = VectorType(types.int32)
+    result = vector.of(types.int32)
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.fptosi(values[0], context.get_value_type(result))
@@ -187,7 +251,7 @@ def truncate(_: Any, vector: Any) -> Lowering:
 @primitive
 def bitcast(_: Any, vector: Any, dtype: Any) -> Lowering:
     """The same bits as another type of the same width."""
-    result = VectorType(dtype.dtype)
+    result = vector.of(dtype.dtype)
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(result))
@@ -208,8 +272,8 @@ def delay(_: Any, vector: Any, count: Any) -> Lowering:
     """The lanes moved up by a constant count, with zeros coming in below."""
 
     def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        lanes = [LANES + index - count.literal_value for index in range(LANES)]
-        return _shuffle(builder, values[0].type(None), values[0], lanes)
+        lanes = [vector.lanes + index - count.literal_value for index in range(vector.lanes)]
+        return shuffle(builder, values[0].type(None), values[0], lanes)
 
     if not isinstance(count, types.IntegerLiteral):
         raise TypingError("the count must be a constant")
@@ -226,16 +290,29 @@ def lookup(_: Any, low: Any, high: Any, indices: Any) -> Lowering:
     return low(low, high, indices), lower
 
 
+def fold(builder: Any, vector: Any, combiners: list[Callable[..., Any]]) -> Any:
+    """Emit the code that combines a vector's two halves, by each combiner in turn."""
+    for combine in combiners:
+        half = vector.type.count // 2
+        halves = (shuffle(builder, vector, vector, [*range(at, at + half)]) for at in (0, half))
+        vector = combine(builder, *halves)
+    return builder.extract_element(vector, _INDEX(0))
+
+
 def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
     def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        vector, half = values[0], LANES // 2
-        while half:
-            partner = _shuffle(builder, vector, vector, [index ^ half for index in range(LANES)])
-            vector, half = combine(builder, vector, partner), half // 2
-        return builder.extract_element(vector, _INDEX(0))
+        return fold(builder, values[0], [combine] * (values[0].type.count.bit_length() - 1))
 
     return primitive(lambda _, vector: (vector.dtype(vector), lower))
 
 
 total = _reduction(ir.IRBuilder.fadd)
-least, greatest = _reduction(_choice("<")), _reduction(_choice(">"))
+least, greatest = _reduction(choice("<")), _reduction(choice(">"))
+
+
+@primitive
+def reverse(_: Any, vector: Any) -> Lowering:
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return shuffle(builder, values[0], values[0], list(range(LANES))[::-1])
+
+    return vector(vector), lower

@@ -17,6 +17,7 @@ from renyiflow.storage.origin import Origin
 from renyiflow.storage.output import checksum, write_whole
 
 _LONGEST_LINE = 1 << 16
+_FAULTS = "clipping", "stuck", "invalid", "gap"
 
 
 def is_log(path: Path, of_scan: bool = False) -> bool:
@@ -27,17 +28,21 @@ def is_log(path: Path, of_scan: bool = False) -> bool:
             pass
     line = line.lstrip(b"\0")
     if event := from_line(line):
-        return ("file" in event) == of_scan
+        # Labels may be laid out as events are, but only a detector gives a signal a score.
+        is_found = "score" in event or event["kind"] in _FAULTS
+        return is_found and ("file" in event) == of_scan
     return not of_scan and line.startswith(b'{"kind": ') and not line.endswith(b"\n")
 
 
 def require_replaceable(path: Path, of_scan: bool = False) -> None:
     """Refuse a file that a run on recordings could not make again."""
     if files.holds_data(path):
-        if origin.origin_of(path, "events") is Origin.LIVE:
+        if (found := origin.origin_of(path, "events")) is Origin.LIVE:
             raise OverwriteError.of(path, "is a live monitor's log, and cannot be made again")
         if not is_log(path, of_scan):
             raise OverwriteError.of(path, f"is not a {'scan' if of_scan else 'monitor'}'s log")
+        if found is Origin.OTHER and not of_scan:
+            raise OverwriteError.of(path, "has been edited or renamed since it was written")
 
 
 def _identity(event: Event) -> tuple[object, ...]:
@@ -110,6 +115,8 @@ class EventLog:
         self._file = io.FileIO(self._draft or self.path, "a")
         if self._is_live:
             origin.note_live(self._draft or self.path)
+        else:
+            origin.forget(self._draft or self.path)
         return self._file
 
     def _current(self) -> io.FileIO:
@@ -138,6 +145,8 @@ class EventLog:
             self._file.close()
         if self._draft:
             self._draft.unlink(missing_ok=True)
+        elif self._file and not self._is_live:
+            origin.note_result(self.path, "events")
 
     def state(self) -> State:
         if self._file:

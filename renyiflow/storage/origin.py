@@ -40,6 +40,12 @@ def note_live(path: Path) -> None:
         os.setxattr(path, _ATTRIBUTE, _LIVE)
 
 
+def forget(path: Path) -> None:
+    """For a file that is being added to, whose note a kill would leave out of date."""
+    with contextlib.suppress(OSError, AttributeError):
+        os.removexattr(path, _ATTRIBUTE)
+
+
 def note_result(path: Path, kind: str) -> None:
     """Call it after the last write."""
     with contextlib.suppress(OSError, AttributeError):

@@ -114,11 +114,11 @@ class OutputFile:
                 return
             if old := self._occupant():
                 self._make_way(old)
-            if self.size and self.path.is_file():  # resumed
+            if self._unconfirmed or (self.size and self.path.is_file()):
                 self._file = io.FileIO(self.path, "r+")
-                self._file.seek(self._file.truncate(self.size))
-            elif self._unconfirmed:
-                self._file = io.FileIO(self.path, "r+")
+                self._file.seek(self.size)
+                if not self._unconfirmed:
+                    self._file.truncate()
             else:
                 self._draft = files.draft_for(self.path) if files.holds_data(self.path) else None
                 self._is_new = not self.path.exists()
@@ -208,11 +208,13 @@ class OutputFile:
         self.publish()
         self._sync()  # the checkpoint must never be ahead of the disk
         size = self.size if self.path.is_file() else 0
-        return {"size": size, "checksum": checksum(self.path, size, self._rewritten)}
+        found = checksum(self.path, size, self._rewritten)
+        return {"size": size, "checksum": found, "unconfirmed": self._unconfirmed}
 
     def restore(self, state: State) -> None:
-        require_names(self.name, state, ("size", "checksum"))
+        require_names(self.name, state, ("size", "checksum", "unconfirmed"))
         self.size = state["size"]
+        self._unconfirmed = 0 if self.force else state["unconfirmed"]
         found = checksum(Path(self.name), self.size, self._rewritten)
         if found is None:
             raise CheckpointError(f"{self.name} is missing or shorter than at the checkpoint")

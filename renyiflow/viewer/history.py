@@ -61,9 +61,10 @@ class History(Block):
         stale = np.arange(max(self._next_row, stop - depth), stop) % depth
         self._sums[stale] = self._counts[stale] = 0
         readings, edges = chunk.on_host(), np.maximum(rows * each - chunk.start, 0)
-        self._sums[rows % depth] += np.add.reduceat(readings, edges, axis=1).T
-        # A reading of zero says that there is no estimate.
-        self._counts[rows % depth] += np.add.reduceat(readings != 0, edges, axis=1, dtype=int).T
+        are_known = np.isfinite(readings)
+        known = readings if are_known.all() else np.where(are_known, readings, 0)
+        self._sums[rows % depth] += np.add.reduceat(known, edges, axis=1).T
+        self._counts[rows % depth] += np.add.reduceat(are_known, edges, axis=1, dtype=int).T
         self._next_row, self.position = stop, chunk.stop * chunk.decimation
 
     def waterfall(self, low: int, high: int, width: int, depth: int = _ROWS) -> tuple[Array, int]:

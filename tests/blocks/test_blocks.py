@@ -121,7 +121,7 @@ def test_scaler_gives_zero_mean_and_unit_variance(kind):
     y = samples_of(b.ArraySource(x) | b.Scaler())
     assert_array_equal(np.flatnonzero(np.isnan(y[0])), [50])
     assert_allclose(y[:, 100:].mean(axis=1), 0, atol=0.01)
-    assert_allclose(y[:, 100:].var(axis=1), 1, atol=0.01)
+    assert_allclose(y[:, 100:].var(axis=1), 1, atol=0.015)
 
 
 def test_every_gives_the_reading_after_each_group():

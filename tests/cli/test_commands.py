@@ -17,7 +17,7 @@ from renyiflow.blocks import Collect, Head, ZmqSource
 from renyiflow.formats import gr_stream
 from tests.cli.conftest import start
 from tests.conftest import free_address
-from tests.reference import draw
+from tests.reference import draw, from_first_estimate
 
 X = draw("complex", 30_000).astype(np.complex64)
 
@@ -49,7 +49,7 @@ def test_every_public_recording_opens(run, recordings):
     for entry in json.loads((recordings / "manifest.json").read_text()):
         option = "--format cu8" if entry["file"].endswith(".bin") else ""
         assert run(f"entropy {recordings / entry['file']} {option} -o h.npy")[0] == 0
-        assert np.isfinite(np.load("h.npy")).all()
+        assert np.isfinite(from_first_estimate(np.load("h.npy"))).all()
 
 
 def test_standard_output_holds_the_table_alone(run):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import renyiflow as rf
 from renyiflow import blocks as b
 from renyiflow.cluster import ClusterEntropy, entropy_track, tracks
+from renyiflow.estimators.forgetting.memory import Memory
 from renyiflow.flowgraphs.chunk import join
 from tests.blocks.monitoring.test_detection import Lossy
 from tests.cli.conftest import COMMAND
@@ -46,9 +47,9 @@ def test_an_array_gives_the_single_pass(chunks, settings, cluster):
 
 @pytest.mark.parametrize("step", [1e-9, 0.5])
 def test_ordinary_pieces_are_done_once(step, monkeypatch):
-    verdicts, compare = [], tracks.are_alike
+    verdicts, compare = [], Memory.is_like
     monkeypatch.setattr(
-        tracks, "are_alike", lambda *states: verdicts.append(compare(*states)) or True
+        Memory, "is_like", lambda *states: verdicts.append(compare(*states)) or True
     )
     x = dask.array.from_array(np.round(draw("laplacian", 500_000) / step), 50_000)
     assert entropy_track(x).compute(scheduler="synchronous").shape == x.shape

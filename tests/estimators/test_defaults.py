@@ -7,7 +7,7 @@ from scipy.signal import resample_poly
 
 import renyiflow as rf
 from renyiflow.blocks import ArraySource, Collect, Entropy, FileSource, Scaler, Stack
-from tests.reference import KINDS, draw, in_pieces, true_entropy
+from tests.reference import KINDS, draw, from_first_estimate, in_pieces, true_entropy
 
 RECOVERY = round(10 / rf.ForgettingEntropy().forgetting)
 BOTH = pytest.mark.parametrize("kind", ["gaussian", "complex"])
@@ -82,7 +82,7 @@ def test_recovers_from(kind, fault, at):
     clean = scale * (draw(kind, (channels, at + RECOVERY + 2000)) + 3)
     broken = np.insert(clean, [at], np.tile(FAULTS[fault], (channels, 1)), axis=1)
     entropies = rf.ForgettingEntropy().update(broken.astype("c8" if kind == "complex" else "f4"))
-    assert np.isfinite(entropies).all()
+    assert np.isfinite(from_first_estimate(entropies)).all()
     assert abs(entropies[:, -2000:].mean() - true_entropy(kind, scale)) < 0.06
 
 
@@ -123,15 +123,15 @@ def test_the_quantisers_step_gets_through(after):
 
 def test_scaled_bursts_over_a_nearly_constant_floor_stay_in_range(recordings):
     (FileSource(recordings / "pwm.complex16s") | Scaler() | Entropy() | (sink := Collect())).run()
-    assert sink.samples.min() > -7
-    assert np.median(sink.samples[:, :40_000]) < true_entropy("complex", 0.5**0.5) + 0.6
+    assert np.nanmin(sink.samples) > -7
+    assert np.nanmedian(sink.samples[:, :40_000]) < true_entropy("complex", 0.5**0.5) + 0.6
 
 
-def test_reads_zero_until_the_first_estimate():
+def test_reads_nan_until_the_first_estimate():
     entropies = rf.ForgettingEntropy().update(
         np.r_[np.nan, np.full(999, 5.0), draw("gaussian", 100)]
     )
-    assert_array_equal(np.flatnonzero(entropies), np.arange(1063, 1100))
+    assert_array_equal(np.flatnonzero(np.isfinite(entropies)), np.arange(1025, 1100))
 
 
 @BOTH

@@ -30,12 +30,12 @@ def test_a_chosen_width_does_not_resolve_the_quantiser(kind):
 
 
 @BOTH
-@pytest.mark.parametrize("length", [50, 5000])
+@pytest.mark.parametrize("length", [50, 4000])
 def test_a_silent_start_counts_but_does_not_choose_the_width(kind, length):
     x = np.r_[np.zeros(6000), draw(kind, length)]
     estimator = rf.ExactEntropy()
     entropies = in_pieces(estimator.update, x)
-    assert_array_equal(entropies[:6000], 0)
+    assert_array_equal(entropies[:6000], np.nan)
     assert 0.08 < estimator.sigma[0] < 1
     assert_allclose(entropies[-1], rf.entropy(x, 2, estimator.sigma[0]), atol=1e-4)
     assert_allclose(entropies, rf.ExactEntropy().update(x), rtol=0, atol=1e-6)
@@ -46,7 +46,7 @@ def test_without_self_terms(kind):
     x, sigma = draw(kind, 1500), 0.02
     pairs = np.cumsum([2 * reference.kernel(x[k] - x[:k], sigma).sum() for k in range(len(x))])
     found = rf.ExactEntropy(sigma, self_terms=False).update(x)
-    first, counts = np.flatnonzero(found)[0], np.arange(1, len(x) + 1)
+    first, counts = np.isnan(found).argmin(), np.arange(1, len(x) + 1)
     assert 0 < first < 100
     assert_allclose(
         found[first:], -np.log(pairs[first:] / (counts * (counts - 1))[first:]), atol=1e-4

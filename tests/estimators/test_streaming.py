@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
 from renyiflow.errors import CheckpointError, ParameterError
-from renyiflow.estimators.forgetting import cpu
+from renyiflow.estimators.forgetting.literal import cpu
 from tests.reference import draw
 
 ESTIMATORS = {
@@ -39,7 +39,8 @@ def many_threads():
 
 
 def assert_same(found, expected):
-    assert_allclose(found, expected, rtol=0, atol=1e-6, equal_nan=False)
+    assert np.isfinite(expected[..., -1]).all()
+    assert_allclose(found, expected, rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "complex"])
@@ -94,7 +95,10 @@ def test_a_stream_cannot_change_shape(make):
         (lambda: rf.ForgettingEntropy(forgetting=0.99), "forgetting .* at most 0.5"),
         (lambda: rf.ForgettingEntropy(window=2.5), "window must be a whole number"),
         (lambda: rf.ForgettingEntropy(window=10**9), "window .* to 1,048,576"),
-        (lambda: rf.ForgettingEntropy(window=10**6).update(np.ones((4096, 1))), "pass the limit"),
+        (
+            lambda: rf.ForgettingEntropy.paper(0.1, 10**6, 1).update(np.ones((400, 99))),
+            "pass the limit",
+        ),
         (lambda: rf.ForgettingEntropy().update(["a"]), "real, complex or integer"),
         (lambda: rf.ForgettingEntropy().update(np.ones((2, 2, 2, 2))), "must be shaped"),
         (lambda: rf.ForgettingEntropy().update([1, 2], step=-1), "step must be"),
@@ -113,10 +117,10 @@ def test_mistakes_are_named(call, message):
 
 
 def test_state_of_another_window_is_refused():
-    estimator = rf.ForgettingEntropy(window=10)
+    estimator = rf.ForgettingEntropy.paper(0.1, 10, 1)
     estimator.update(np.ones(5))
     with pytest.raises(CheckpointError, match="history"):
-        rf.ForgettingEntropy(window=20).restore(estimator.state())
+        rf.ForgettingEntropy.paper(0.1, 20, 1).restore(estimator.state())
 
 
 def last_reading(seed):
@@ -138,7 +142,7 @@ def test_an_error_in_one_tile_leaves_no_thread_waiting(many_threads, monkeypatch
 
     monkeypatch.setattr(cpu, "_kernel_for", lambda scale: fail)
     with pytest.raises(MemoryError):
-        last_reading(0)
+        ESTIMATORS["paper"]().update(draw("gaussian", 200_000))
 
 
 def test_right_on_a_processor_without_wide_vectors():

@@ -97,13 +97,13 @@ def test_recovers_from_one_dimensions_outlier_silence_and_jump():
     x[0, 2, 5000:] *= 1e6
     readings = rf.ForgettingEntropy().update(x)[0]
     expected = smoothed_entropy(np.eye(3), np.full(3, 0.254)) + np.log(1e6)
-    assert np.isfinite(readings).all()
+    assert np.isfinite(readings[32:]).all()
     assert readings[10_000:].mean() == pytest.approx(expected, abs=0.06)
 
 
 @pytest.mark.parametrize("make", [rf.ForgettingEntropy, rf.ExactEntropy])
 def test_there_is_no_estimate_until_every_dimension_has_varied(make):
-    assert not make().update(normal(1, 2, 500) * [[1], [0]]).any()
+    assert np.isnan(make().update(normal(1, 2, 500) * [[1], [0]])).all()
 
 
 def test_merging_is_feeding():
@@ -129,6 +129,6 @@ def test_limits():
     with pytest.raises(ParameterError, match="at most 131,072"):
         rf.ExactEntropy().update(np.zeros((1, 2, 200_000)))
     estimator = rf.ForgettingEntropy()
-    estimator.update(normal(1, 2, 5))
+    estimator.update(normal(1, 2, 5000))
     with pytest.raises(CheckpointError, match="history"):
-        rf.ForgettingEntropy(window=5).restore(estimator.state())
+        rf.ForgettingEntropy(0.1).restore(estimator.state())

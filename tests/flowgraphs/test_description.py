@@ -205,6 +205,7 @@ def test_an_event_beside_a_jump_in_time_has_its_own_time(channels, jump, is_late
 def test_a_live_stream_without_a_real_time_gets_that_of_arrival(rate, tags):
     began = time.time()
     source = b.ArraySource(band(), rate, tags=tags, chunk_length=1000)
+    source.is_live = True
     event = only_event(source, b.Timestamp(), b.Monitor())
     assert began - 1 < seconds_of(event) < time.time() + 1
 

@@ -41,9 +41,13 @@ def test_resumes_to_the_output_of_an_unbroken_run(version, folder):
     graph().run()
     expected = np.load("h.npy")
     shutil.copytree(version, folder, dirs_exist_ok=True)
-    assert 0 < np.load("h.npy").shape[1] < expected.shape[1]
+    assert (stored := np.load("h.npy")).shape[1] == 6 < expected.shape[1]
     assert graph().run("checkpoint").resumed
-    np.testing.assert_allclose(np.load("h.npy"), expected, rtol=0, atol=1e-4)
+    resumed = np.load("h.npy")
+    np.testing.assert_array_equal(resumed[:, :6], stored)
+    # The default estimator, in the first two rows, has changed since.
+    np.testing.assert_allclose(resumed[:2, 6:], expected[:2, 6:], rtol=0, atol=0.15)
+    np.testing.assert_allclose(resumed[2:, 6:], expected[2:, 6:], rtol=0, atol=1e-4)
 
 
 def monitor():
@@ -81,7 +85,14 @@ def outputs():
 
 
 # Tracks whose estimator has changed since, and how far apart the two may be on these signals.
-CHANGED = {}
+CHANGED = {
+    ("entropy_command", "h.csv"): 0.3,  # stored in a tone, which the released estimator misread
+    ("estimators", "adaptive.npy"): 0.02,
+    **{
+        ("estimators", f"{name}.npy"): 0.05
+        for name in ("defaults", "long-window", "joint", "users")
+    },
+}
 
 
 @pytest.mark.parametrize("run", runs.RUNS, ids=lambda run: run.__name__)

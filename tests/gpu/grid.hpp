@@ -22,7 +22,7 @@ enum Stop { AT_BARRIER = 1, ENDED };
 static char stacks[MOST_THREADS][STACK];
 static jmp_buf scheduler, fibres[MOST_THREADS];
 static void (*body)();
-static int votes, last_votes;
+static unsigned votes, last_votes;
 
 inline void pause(Stop why) {
   if (!_setjmp(fibres[threadIdx.x])) _longjmp(scheduler, why);
@@ -82,5 +82,37 @@ inline int __syncthreads_count(int vote) {
   __syncthreads();
   return grid::last_votes;
 }
+
+// For blocks of one warp. The second barrier keeps a fast lane from overwriting what a slow one reads.
+inline void __syncwarp() { __syncthreads(); }
+
+template <typename Value>
+inline Value __shfl_sync(unsigned, Value value, unsigned lane) {
+  static Value values[32];
+  values[threadIdx.x] = value;
+  __syncthreads();
+  value = values[lane % 32];
+  __syncthreads();
+  return value;
+}
+
+template <typename Value>
+inline Value __shfl_xor_sync(unsigned mask, Value value, unsigned bits) {
+  return __shfl_sync(mask, value, threadIdx.x ^ bits);
+}
+
+template <typename Value>
+inline Value __shfl_up_sync(unsigned mask, Value value, unsigned by) {
+  return __shfl_sync(mask, value, threadIdx.x < by ? threadIdx.x : threadIdx.x - by);
+}
+
+inline unsigned __ballot_sync(unsigned, bool vote) {
+  grid::votes |= unsigned(vote) << threadIdx.x;
+  __syncthreads();
+  return grid::last_votes;
+}
+
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 
 inline void atomicOr(int* word, int bits) { *word |= bits; }

@@ -28,7 +28,7 @@ def check(x=X):
 @pytest.mark.parametrize(
     ("right", "wrong", "symptom"),
     [
-        ("- span(s) + done;", "- span(s) + done + 1;", "Not equal"),
+        ("- s.window + done;", "- s.window + done + 1;", "Not equal"),
         (
             "if (me >= threads) return;",
             "s.sums[row * s.length + place.first + me] = 0;",

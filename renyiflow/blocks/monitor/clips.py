@@ -47,7 +47,7 @@ class Clips(Block):
         self._margin = require_count("margin", margin, least=0, most=SETTLE)
         self._recent: list[Chunk] = []
 
-    def _parts(self) -> list[Flowgraph]:
+    def _inner_blocks(self) -> list[Flowgraph]:
         return [self._monitor]
 
     def open(self) -> None:

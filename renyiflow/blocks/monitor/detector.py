@@ -71,9 +71,12 @@ class Detector(Block):
         self._has_warned = False
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
-        rows = self._rows_of(chunk)
         self._dropouts.remember(chunk.events)
-        entropies = np.nan_to_num(chunk.samples[rows.entropy])
+        if self._end and not chunk.length:  # it brings events, and its rows could not be traced
+            yield _as_entropies(self._end, chunk.events)
+            return
+        rows = self._rows_of(chunk)
+        entropies = chunk.samples[rows.entropy]
         output = chunk.replace(samples=entropies, stream=chunk.stream.select(rows.entropy))
         floors = [each.index // chunk.decimation for each in chunk.stream.floors or ()]
         events = list(chunk.events)

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from renyiflow.errors import require_count
 from renyiflow.estimators.density import RunningDensity
-from renyiflow.estimators.forgetting.config import DEFAULT_FORGETTING
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.flowgraphs.decimation import Decimation
 from renyiflow.flowgraphs.ends import CHUNK_SAMPLES
+from renyiflow.rules import DEFAULT_FORGETTING
 
 
 class Density(Block):

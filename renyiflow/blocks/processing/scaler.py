@@ -5,16 +5,16 @@ from typing import ClassVar
 
 from renyiflow.devices import Device
 from renyiflow.dsp.scaling import RunningScale
-from renyiflow.estimators.forgetting.config import DEFAULT_FORGETTING
 from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.rules import DEFAULT_FORGETTING
 
 
 class Scaler(Block):
     """y = (x − mean) / deviation, for each channel, over about the last 1/λ samples.
 
     Entropy behind it is free of level, and shows the shape of the distribution alone. For I/Q the
-    unit variance is that of the complex value. Invalid samples come out as NaN. On a GPU, the
-    output stays there.
+    unit variance is that of the complex value. Both are renewed after every 32 samples, so the
+    first 32 come out as 0. Invalid samples come out as NaN. On a GPU, the output stays there.
     """
 
     state_fields: ClassVar = {"scale": "_scale"}
@@ -24,4 +24,4 @@ class Scaler(Block):
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         stream = chunk.stream.replace(floors=None) if chunk.stream.floors else chunk.stream
-        yield chunk.replace(samples=self._scale.update(chunk.samples)[0], stream=stream)
+        yield chunk.replace(samples=self._scale.update(chunk.samples), stream=stream)

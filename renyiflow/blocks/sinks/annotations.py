@@ -37,8 +37,13 @@ class AnnotationSink(Block):
 
     def open(self) -> None:
         path = self._path
-        is_free = self._force or not holds_data(path) or origin_of(path, _KIND) is Origin.RESULT
-        if not (is_free or adds_only_events(path, self._metadata)):
+        if (
+            self._force
+            or not holds_data(path)
+            or (found := origin_of(path, _KIND)) is Origin.RESULT
+        ):
+            return
+        if found is Origin.OTHER or not adds_only_events(path, self._metadata):
             raise OverwriteError.of(path, "holds metadata that this run would not write")
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,10 +17,12 @@ from renyiflow.numerics.ordering import row_major
 from renyiflow.numerics.samples import Samples
 from renyiflow.state import State
 from renyiflow.storage.files import holds_data, replacing
-from renyiflow.storage.origin import NOTHING
+from renyiflow.storage.origin import NOTHING, Origin, note_result, origin_of
 from renyiflow.storage.output import OutputFile
 
 logger = logging.getLogger(__name__)
+
+_METADATA = "metadata"  # a kind of result
 
 
 class FileSink(Sink):
@@ -181,10 +183,11 @@ class SigMFSink(FileSink):
             self._has_warned = True
         if chunk.start != self._expected:
             self.tags.append(Tag(self.count, "index", chunk.start))
+        tags = in_own_band(chunk, chunk.tags)
         if not self.count:
             self.tags += tags_in_force(chunk, at=0)
         self._expected, shift = chunk.stop, self.count - chunk.start
-        kept = (tag for tag in chunk.tags if tag.key in sigmf.CAPTURE_KEYS)
+        kept = (tag for tag in tags if tag.key in sigmf.CAPTURE_KEYS)
         self.tags += [tag._replace(index=int(tag.index + shift)) for tag in kept]
 
     def complete(self, first: Chunk) -> None:
@@ -192,6 +195,7 @@ class SigMFSink(FileSink):
         fields = sigmf.metadata(datatype, first.channels, first.rate, first.quantity, self.tags)
         with replacing(self._meta) as file:
             file.write(sigmf.as_text(fields))
+        note_result(self._meta, _METADATA)
 
     def _kind_in(self, _: Path) -> str | None:
         fields = sigmf.as_written_by_us(self._meta)
@@ -199,9 +203,9 @@ class SigMFSink(FileSink):
 
     def open(self) -> None:
         fields = sigmf.as_written_by_us(self._meta)
-        if holds_data(self._meta) and not (
-            self.file.force or (fields and not fields["annotations"])
-        ):
+        is_ours = fields and not fields["annotations"]
+        is_ours = is_ours and (self.count or origin_of(self._meta, _METADATA) is not Origin.OTHER)
+        if holds_data(self._meta) and not (self.file.force or is_ours):
             raise OverwriteError.of(self._meta, "holds metadata that this run would not write")
         super().open()
 
@@ -214,4 +218,17 @@ def tags_in_force(chunk: Chunk, at: int) -> list[Tag]:
     clock, index = Clock(), (chunk.start + 1) * chunk.decimation - 1
     clock.follow(chunk.replace(tags=()))
     facts = {"frequency": clock.tuning and clock.tuning.value, "time": clock.utc(index, index)}
-    return [Tag(at, key, value) for key, value in facts.items() if value is not None]
+    known = [Tag(at, key, value) for key, value in facts.items() if value is not None]
+    return in_own_band(chunk, known)
+
+
+def in_own_band(chunk: Chunk, tags: Sequence[Tag]) -> list[Tag]:
+    """With the tuning of a single channel moved to its centre, and none for rows of several."""
+    stream, offset = chunk.stream, 0.0
+    if stream.centres is not None and len(stream.centres) == 1:
+        offset = float(stream.centres[0]) * (stream.source_rate or np.nan)
+    if stream.tunings is not None or np.isnan(offset):
+        return [tag for tag in tags if tag.key != "frequency"]
+    return [
+        Tag(at, key, value + offset if key == "frequency" else value) for at, key, value in tags
+    ]

@@ -77,8 +77,6 @@ class PlotSink(Sink):
         values = chunk.on_host()
         values = np.abs(values) if values.dtype.kind == "c" else values
         is_drawn = np.isfinite(values)
-        if chunk.quantity == "entropy":
-            is_drawn &= values != 0  # which says that there is no estimate yet
         self._first = self._first or chunk.part(0, 0).ending()
         values = values if is_drawn.all() else np.where(is_drawn, values, np.nan)
         self.overview.add(chunk.start - self._first.start, values)

@@ -12,13 +12,16 @@ from renyiflow.errors import ParameterError
 from renyiflow.flowgraphs import Chunk, Source, Tag
 from renyiflow.flowgraphs.chunk import in_order, tags_within
 from renyiflow.flowgraphs.parameters import describe
-from renyiflow.numerics.samples import as_samples
+from renyiflow.numerics.samples import as_samples, warn_if_transposed
 
 _NUMBERS_AT_ONCE = 1024
 
 
 class ArraySource(Source):
-    """Plays samples shaped (time,) or (channels, time), without copying them."""
+    """Plays samples shaped (time,) or (channels, time), without copying them.
+
+    A DataFrame gives a named channel for each of its columns.
+    """
 
     def __init__(
         self,
@@ -33,11 +36,11 @@ class ArraySource(Source):
         self._samples = Chunk(as_samples(samples, may_stay_on_gpu=True)).samples
         self._tags = in_order([Tag(*tag) for tag in tags])
         self.length = self._samples.shape[1]
-        self.names = None if names is None else tuple(map(str, names))
-        if self.names is not None and len(self.names) != len(self._samples):
-            raise ParameterError(
-                f"{len(self.names)} names do not fit {len(self._samples)} channels"
-            )
+        warn_if_transposed(self._samples)
+        names = getattr(samples, "columns", None) if names is None else names
+        self.channel_names = None if names is None else tuple(map(str, names))
+        if names is not None and len(names) != len(self._samples):
+            raise ParameterError(f"{len(names)} names do not fit {len(self._samples)} channels")
 
     def generate(self) -> Iterator[Chunk]:
         count = self.length_for(len(self._samples))

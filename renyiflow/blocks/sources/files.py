@@ -78,7 +78,7 @@ class FileSource(Source):
             recording.count_from_zero()
         if require_device(device) == "cuda" and isinstance(recording, RawRecording):
             recording.carry = to_gpu
-        self.names, self.is_live = recording.names, recording.length is None
+        self.channel_names, self.is_live = recording.names, recording.length is None
         self._first: _Probe | None = None
         self._latest: _Probe | None = None
         self.tags = _tags_from(recording, recording.index_of(self._start))

@@ -31,10 +31,16 @@ from renyiflow.rules import SMALLEST_VARIANCE, is_valid
 # A channel's totals. Each median is followed by the run of samples that have all been on one side.
 POTENTIAL, LOUDEST, AGE, TAINTED, LESSONS = range(5)
 INPUT_MEDIAN, DESIRED_MEDIAN, ERROR_MEDIAN, KERNEL_MEDIAN, TOTALS = range(5, 14, 2)
-MEAN, COUNT, RUN, CENTRE_FIELDS = range(4)
+MEAN, COUNT, RUN, SPREAD, DRIFT, WANDER, CENTRE_FIELDS = range(7)
 
 _MEDIAN_STEP = 1.03
-_MEAN_MEMORY, _MEAN_PATIENCE = 500, 64  # samples
+_MEAN_MEMORY = 1 << 15  # samples. The error may be the wanted signal, which a quick mean would eat
+_DRIFT_MEMORY, _WANDERS = 500, 3.0  # samples, and the wanders that a mean must stand out by
+_WIDEST = 100.0  # median differences. A wider spread came from an outlier at the start
+_REACH = 4.0  # spreads, past which a sample pulls no harder on a mean
+_NEW_LEVEL, _MOST_EVIDENCE = 1024.0, 16.0  # reaches: summed over a run, and from one sample
+_ONSET = 400.0  # times the input's level so far
+_NOISE_FIT = 2.0  # times the learning rate: the most of the error that fitting noise can predict
 _TAIL = 0.5  # of σ: the pull of an error beyond the kernel
 _TEACHES = 0.1  # of the input's level, below which a pair says little about the weights
 _BURST = 16.0  # times the median |Δd|², past which the desired signal has answered a loud input
@@ -72,6 +78,7 @@ class Memory(NamedTuple):
     gradient: Array
     totals: Array
     centres: Array  # (2, axes, fields): of the input, and of the error before its offset is removed
+    first_weights: Array
 
 
 class Pair(NamedTuple):
@@ -113,19 +120,39 @@ def _follow_median(totals: Array, which: int, value: float, config: Config) -> N
 
 @inlined
 def _follow_mean(centre: Array, value: complex, median: float) -> None:
-    """Huber's mean of each axis, for a signal whose |Δ|² has this median."""
-    reach = math.sqrt(_WIDTHS[len(centre)] * median)
+    """Huber's mean of each axis, for a signal whose |Δ|² has this median.
+
+    Later samples weigh more, so that a poor start soon fades.
+    """
+    widest = _WIDEST * math.sqrt(median) if median else np.inf
     for axis in range(len(centre)):
         fields, part = centre[axis], value.imag if axis else value.real
         miss = part - fields[MEAN]
         if not math.isfinite(miss):
             continue
-        fields[RUN] = _extend(fields[RUN], np.sign(miss) if abs(miss) > reach else 0.0)
-        if not fields[COUNT] or abs(fields[RUN]) > _MEAN_PATIENCE:  # a new level
+        if miss and fields[COUNT]:  # the spread settles where a fifth of the misses pass it
+            step = min(1 + 4 / fields[COUNT], 1.01)
+            spread = min(fields[SPREAD] or abs(miss), widest)
+            fields[SPREAD] = max(spread * step**4 if abs(miss) > spread else spread / step, 1e-150)
+        reach = _REACH * fields[SPREAD]
+        evidence = min(max(miss / reach, -_MOST_EVIDENCE), _MOST_EVIDENCE) if reach else 0.0
+        fields[RUN] = _extend(fields[RUN], evidence if abs(miss) > reach else 0.0)
+        if not fields[COUNT] or abs(fields[RUN]) > _NEW_LEVEL:
             fields[MEAN], fields[COUNT], fields[RUN] = part, 1.0, 0.0
+            fields[DRIFT] = fields[WANDER] = 0.0
         else:
-            fields[COUNT] = min(fields[COUNT] + 1, _MEAN_MEMORY)
-            fields[MEAN] += min(max(miss, -reach), reach) / fields[COUNT]
+            fields[COUNT] = min(fields[COUNT] + 0.5, _MEAN_MEMORY)
+            miss = min(max(miss, -reach), reach)
+            fields[MEAN] += miss / fields[COUNT]
+            fields[DRIFT] += (miss - fields[DRIFT]) / _DRIFT_MEMORY
+            fields[WANDER] += (abs(fields[DRIFT]) - fields[WANDER]) / fields[COUNT]
+
+
+@inlined
+def offset_of(fields: Array) -> float:
+    """The error's mean, if that is steady. One that wanders about zero belongs to the signal."""
+    doubt = min(_WANDERS * fields[WANDER] / max(abs(fields[MEAN]), 1e-150), 1e9)
+    return float(fields[MEAN] / (1 + doubt**4))
 
 
 @inlined
@@ -225,15 +252,46 @@ def _weigh_window(
 
 
 @inlined
-def _input_level(power: float, pair: Pair, memory: Memory, config: Config) -> float:
-    """The least that P may be, lest a faded input magnify the noise. It needs no units."""
-    totals, weights, squares = memory.totals, memory.weights, simd.splat(0.0)
+def _noise_at_input(memory: Memory, config: Config) -> float:
+    """The input level at which the prediction would be as large as the error."""
+    weights, squares = memory.weights, simd.splat(0.0)
     for axis in range(len(weights)):
         for tap in range(0, weights.shape[1], LANES):
             squares = fma(simd.load(weights[axis], tap), simd.load(weights[axis], tap), squares)
-    noise_at_input = (
-        config.taps * totals[ERROR_MEDIAN] / max(simd.total(squares), SMALLEST_VARIANCE)
-    )
+    gain = max(simd.total(squares), SMALLEST_VARIANCE)
+    return float(config.taps * memory.totals[ERROR_MEDIAN] / gain)
+
+
+@inlined
+def _unlearn_hiss(inputs: Array, at: int, memory: Memory, config: Config) -> None:
+    """Go back to the first weights as the input first grows loud, if they have only fitted noise.
+
+    Such weights are as large as the input was faint, and would magnify the burst by as much.
+    """
+    totals, change = memory.totals, _at(inputs, at) - _at(inputs, at - 1)
+    level = max(totals[INPUT_MEDIAN], totals[LOUDEST])
+    is_onset = config.taps * (change.real**2 + change.imag**2) > _ONSET * level
+    if is_onset and level < _NOISE_FIT * config.learning_rate * _noise_at_input(memory, config):
+        for axis in range(len(inputs)):
+            copy(memory.first_weights[axis], memory.lead[axis])
+            for tap, first in enumerate(memory.first_weights[axis]):
+                step = (first - memory.weights[axis, tap]) * (1j if axis else 1 + 0j)
+                _shift_offset(memory, step)
+                memory.weights[axis, tap] = first
+
+
+@inlined
+def _shift_offset(memory: Memory, step: complex) -> None:
+    """New weights pass the input's mean differently, and the offset takes that up at once."""
+    shift, of_error = step * _at(memory.centres[0], MEAN), memory.centres[1]
+    for axis in range(len(of_error)):
+        of_error[axis, MEAN] -= shift.imag if axis else shift.real
+
+
+@inlined
+def _input_level(power: float, pair: Pair, memory: Memory, config: Config) -> float:
+    """The least that P may be, lest a faded input magnify the noise. It needs no units."""
+    totals, noise_at_input = memory.totals, _noise_at_input(memory, config)
     # So that outliers cannot stall learning, a level is remembered only if the weights explained
     # something at it, or if it comes in bursts that the desired signal answers.
     totals[LOUDEST] *= _LOUDEST_KEEP
@@ -319,21 +377,21 @@ def _adapt(signals: Signals, memory: Memory, pulls: Array, out: Array, config: C
         totals[AGE] += 1
         if signals.has_input[index]:
             totals[TAINTED] = max(totals[TAINTED] - 1, 0.0)
+            _unlearn_hiss(signals.inputs, at, memory, config)
             _follow_mean(of_input, _at(signals.inputs, at), totals[INPUT_MEDIAN] / config.taps)
         else:
             totals[TAINTED] = config.taps
         filtered = _filter(signals.inputs, at - config.taps + 1, memory.weights)
-        prediction = filtered + _at(of_error, MEAN)
+        prediction = filtered + complex(
+            offset_of(of_error[0]), offset_of(of_error[-1]) * (len(of_error) - 1)
+        )
         out[index, -1] = prediction.imag
         out[index, 0] = np.nan if totals[TAINTED] else prediction.real
         if totals[TAINTED] or totals[AGE] < config.taps:
             signals.usable[at] = 0.0
         if signals.usable[at]:
             _follow_mean(of_error, _at(signals.desired, at) - filtered, totals[ERROR_MEDIAN])
-            # New weights pass the input's mean differently, and the offset takes that up at once.
-            shift = _learn(signals, at, memory, pulls, config) * _at(of_input, MEAN)
-            for axis in range(len(of_error)):
-                of_error[axis, MEAN] -= shift.imag if axis else shift.real
+            _shift_offset(memory, _learn(signals, at, memory, pulls, config))
 
 
 @inlined
@@ -350,11 +408,11 @@ def adapt(
     samples: tuple[Array, Array, Array],
     first_row: int,
     state: tuple[Array, ...],
-    scratch: tuple[Array, Array, Array],
+    scratch: tuple[Array, Array, Array, Array],
     numbers: tuple[Any, ...],
 ) -> None:
     """Run several channels' filters. Inputs, desired and output are (channels, time, axes)."""
-    (inputs, desired, out), (rows, has_input, pulls) = samples, scratch
+    (inputs, desired, out), (rows, has_input, pulls, first) = samples, scratch
     histories, weights, leads, gradients, totals, centres, skipped = state
     (_, length, axes), span = out.shape, histories.shape[2]
     signals = Signals(rows[:axes], rows[axes:-1], rows[-1], has_input)
@@ -366,7 +424,7 @@ def adapt(
             has_desired = _place(desired[at, index], signals.desired, span + index)
             signals.usable[span + index] = has_desired
             skipped[row] += not (has_input[index] and has_desired)
-        memory = Memory(weights[row], leads[row], gradients[row], totals[row], centres[row])
+        memory = Memory(weights[row], leads[row], gradients[row], totals[row], centres[row], first)
         _adapt(signals, memory, pulls, out[at], Config(*numbers))
         for line in range(len(rows)):
             copy(rows[line, length : length + span], histories[row, line])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from renyiflow import rules
 from renyiflow.errors import CheckpointError, ParameterError, require_count, require_positive
 from renyiflow.estimators.adaptive import descent
-from renyiflow.estimators.forgetting.estimator import MAX_HISTORY
+from renyiflow.estimators.forgetting.lags import MAX_HISTORY
 from renyiflow.estimators.width import require_sigma
 from renyiflow.numerics.samples import (
     Array,
@@ -37,8 +37,8 @@ class MinimumEntropyFilter:
 
     G is the gradient of the errors' information potential, carried by the recursion of
     `ForgettingEntropy`. Each of its terms is divided by P, the power of the inputs that made it.
-    Entropy is blind to the errors' mean, so that is tracked apart, as `offset`. No setting depends
-    on the signals' scale.
+    Entropy is blind to the errors' mean, so a steady one is tracked apart, as `offset`. No setting
+    depends on the signals' scale.
 
     Nothing is learnt from NaN or infinite samples. The prediction is NaN while such an input is
     under the taps, and goes on where only the desired sample is missing.
@@ -86,15 +86,17 @@ class MinimumEntropyFilter:
     @property
     def offset(self) -> Array:
         """The constant in each channel's prediction."""
-        return _as_numbers(self._present["centres"][:, 1, :, descent.MEAN])
+        return _as_numbers(
+            np.apply_along_axis(descent.offset_of, 2, self._present["centres"][:, 1])
+        )
 
     @property
     def entropy(self) -> Array:
-        """The quadratic entropy of each channel's recent errors, or 0.0 before there are any."""
+        """The quadratic entropy of each channel's recent errors, or NaN before there are any."""
         axes = self._present["weights"].shape[1]
         heights = [rules.peak(variance, axes) for variance in self._variances]
         potentials = self._present["totals"][:, descent.POTENTIAL] * heights
-        return 0.0 - np.log(np.where(potentials > 0, potentials, 1.0))
+        return 0.0 - np.log(np.where(potentials > 0, potentials, np.nan))
 
     @property
     def gradient(self) -> Array:
@@ -136,6 +138,7 @@ class MinimumEntropyFilter:
                 np.zeros((2 * axes + 1, span + longest + LANES)),
                 np.empty(longest, bool),
                 np.empty((axes, self._config.window + LANES)),
+                self._padded_first_weights(axes),
             )
             for start in range(0, out.shape[1], longest):
                 tile = rows, slice(start, start + longest)
@@ -145,6 +148,12 @@ class MinimumEntropyFilter:
 
         run_by_rows(work, *out.shape)
 
+    def _padded_first_weights(self, axes: int) -> Array:
+        taps, first = self._config.taps, as_points(self._first_weights[::-1])
+        weights = np.zeros((axes, -(-taps // LANES) * LANES))
+        weights[: len(first), :taps] = first
+        return weights
+
     def _fresh_state(self, channels: int, axes: int) -> dict[str, Array]:
         taps, window = self._config.taps, self._config.window
         if channels * (5 * axes + 1) * (taps + window) > MAX_HISTORY:
@@ -152,9 +161,7 @@ class MinimumEntropyFilter:
                 f"{channels:,} filters of {taps:,} taps pass the limit of {MAX_HISTORY:,} stored "
                 "values; samples are read as (channels, time)"
             )
-        weights = np.zeros((channels, axes, -(-taps // LANES) * LANES))
-        first = as_points(self._first_weights[::-1])
-        weights[:, : len(first), :taps] = first
+        weights = np.tile(self._padded_first_weights(axes), (channels, 1, 1))
         return {  # in the order in which the kernel takes them
             "history": np.zeros((channels, 2 * axes + 1, taps + window - 1)),
             "weights": weights,

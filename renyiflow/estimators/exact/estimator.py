@@ -12,7 +12,7 @@ from renyiflow import rules
 from renyiflow.devices import to_host
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.exact.joint import LEAST_PAIRS, JointChannel
-from renyiflow.estimators.exact.opening import Opening
+from renyiflow.estimators.exact.reservoir import Reservoir
 from renyiflow.estimators.width import choose_sigma, require_sigma
 from renyiflow.numerics import simd
 from renyiflow.numerics.compiler import inlined, kernel
@@ -33,12 +33,15 @@ from renyiflow.numerics.samples import (
     describe,
     readings_shape,
     shape_of,
+    warn_if_transposed,
 )
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import TILE_SAMPLES, run_by_channel
 from renyiflow.rules import peak
 
 _COUNT, _PAIRS, _SKIPPED = range(3)  # a channel's totals; pairs are i ≠ j, in units of κ(0)
+_TOLERANCE = 0.04  # nats, by which another width must read apart to be taken up
+_FINEST = 1 << 22  # samples. The width for more is too narrow for a reservoir to judge
 
 
 class ExactEntropy:
@@ -48,14 +51,16 @@ class ExactEntropy:
 
     It equals `entropy` of the same samples with the same sigma. The time a sample is constant,
     and memory follows the range of the data, not its length.
-    NaN and infinite samples are skipped. While there is no estimate, the reading is exactly 0.0.
+    NaN and infinite samples are skipped. While there is no estimate, the reading is NaN.
 
     Vectors are the exception: all are kept, up to 131,072, and the time a sample grows with their
     number. Each dimension chooses its own width, again whenever the samples have doubled.
 
     Args:
         sigma: The kernel's deviation, in the samples' units. By default each channel chooses one
-            as soon as it has varied, and refines it over its first 4,096 samples.
+            as soon as it has varied, and refines it over its first 4,096 samples. Later it
+            changes only if `entropy` would choose one that reads 0.04 nats apart. The samples so
+            far are then stood in for by a few thousand of them, which costs about 0.02 nats.
         self_terms: False leaves out each sample's κ(0) with itself, which biases short streams
             low. There is then no estimate until two samples have come within about 4σ.
     """
@@ -78,7 +83,7 @@ class ExactEntropy:
     @property
     def entropy(self) -> Array:
         """The latest reading of each channel."""
-        return np.array([each.reading(self._self_terms) for each in self._channels] or [0.0])
+        return np.array([each.reading(self._self_terms) for each in self._channels] or [np.nan])
 
     def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = ALL) -> Array:
         """Take samples shaped (time,) or (channels, time); return the entropy after each.
@@ -93,6 +98,7 @@ class ExactEntropy:
         check_keep(keep)
         rows, out = as_rows(samples), as_rows(entropies)
         if not self._channels:
+            warn_if_transposed(rows)
             self._channels = [self._fresh_channel(*shape_of(rows)[1:]) for _ in rows]
         check_same_stream(rows, self._shape, dimensions=self._shape[2])
         if rows.ndim == 3:
@@ -164,7 +170,7 @@ class _Channel:
     sigma: float | None
     totals: Array
     grid: Grid
-    opening: Opening | None  # while the width is still being chosen
+    reservoir: Reservoir | None  # unless the width was given
     dimensions = 1
 
     @property
@@ -178,30 +184,44 @@ class _Channel:
     @classmethod
     def fresh(cls, axes: int, sigma: float | None) -> Self:
         grid = Grid(for_fixed_kernel(axes, sigma or 1.0))
-        return cls(axes, sigma, np.zeros(3), grid, None if sigma else Opening(axes))
+        return cls(axes, sigma, np.zeros(3), grid, None if sigma else Reservoir(axes))
 
     def update(self, points: Array, steps: Array | None, self_terms: bool, out: Array) -> None:
         done = 0
-        while self.opening and done < len(out):
-            count, has_doubled = self.opening.take(points[:, done:])
-            self._advance(
-                points[:, done : done + count].copy(), self_terms, out[done : done + count]
+        while done < len(out):
+            count, is_due = (
+                self.reservoir.take(points[:, done:]) if self.reservoir else (len(out), 0)
             )
+            some = np.require(points[:, done : done + count], requirements=("C", "W"))
+            self._advance(some, self_terms, out[done : done + count])
             done += count
-            step = np.nan if steps is None else float(steps[done - 1])
-            if has_doubled and (sigma := choose_sigma(self.opening.points, step)):
-                self._start_over(self.opening, sigma)
+            if is_due and self.reservoir:
+                self._review(self.reservoir, np.nan if steps is None else float(steps[done - 1]))
                 out[done - 1] = self.reading(self_terms)
-            if self.opening.is_over:
-                self.opening = None
-        self._advance(np.ascontiguousarray(points[:, done:]), self_terms, out[done:])
 
-    def _start_over(self, opening: Opening, sigma: float) -> None:
-        self.sigma, self.grid = sigma, Grid(for_fixed_kernel(self.axes, sigma))
-        self.grid.add(opening.points, opening.weights())
-        self.totals[_PAIRS] = (
-            self.grid.sums(opening.points) @ opening.weights() - self.totals[_COUNT]
-        )
+    def _review(self, reservoir: Reservoir, step: float) -> None:
+        """Choose the width again, and start over with it unless the old one reads the same."""
+        count, points, weights = self.count, reservoir.points, reservoir.weights(self.count)
+        step = step if step >= 0 else reservoir.step()
+        if reservoir.is_whole:
+            sigma = choose_sigma(points, step)
+        else:
+            sigma = choose_sigma(reservoir.with_silence(count), step, min(count, _FINEST))
+        if not sigma:
+            return
+        # Pairs of the copies that one point stands for are left out, unless they really are copies.
+        own = weights @ weights - (reservoir.silence + 1) * reservoir.silence
+
+        def rebuilt(width: float) -> tuple[Grid, float, float]:
+            grid = Grid(for_fixed_kernel(self.axes, width))
+            grid.add(points, weights)
+            total = grid.sums(points) @ weights if reservoir.is_whole else grid.pair_sum()
+            pairs = max(total - own, 0) * (count**2 - count) / (count**2 - own)
+            return grid, pairs, math.log((pairs + count) * peak(width**2, self.axes))
+
+        grid, pairs, reading = rebuilt(sigma)
+        if reservoir.is_whole or abs(reading - rebuilt(self.sigma or sigma)[2]) > _TOLERANCE:
+            self.sigma, self.grid, self.totals[_PAIRS] = sigma, grid, pairs
 
     def _advance(self, points: Array, self_terms: bool, out: Array) -> None:
         done, height = 0, self._height
@@ -225,11 +245,10 @@ class _Channel:
         self.totals[_PAIRS] = self.grid.pair_sum() - self.totals[_COUNT]
 
     def state(self) -> dict[str, Any]:
-        opening = self.opening and self.opening.state()
         return vars(self) | {
             "totals": self.totals.copy(),
             "grid": self.grid.state(),
-            "opening": opening,
+            "reservoir": self.reservoir and self.reservoir.state(),
         }
 
     @classmethod
@@ -237,15 +256,15 @@ class _Channel:
         channel = cls.fresh(state["axes"], state["sigma"])
         channel.totals[:] = state["totals"]
         channel.grid.restore(state["grid"])
-        channel.opening = state["opening"] and Opening.restored(state["opening"])
+        channel.reservoir = state["reservoir"] and Reservoir.restored(state["reservoir"])
         return channel
 
 
 @inlined
 def _potential(count: float, pairs: float, height: float, self_terms: bool) -> float:
-    """V, or 1 while there is no estimate."""
+    """V, or NaN while there is no estimate."""
     if not (height and count and (self_terms or pairs >= LEAST_PAIRS)):
-        return 1.0
+        return np.nan
     return height * ((pairs + count) / count**2 if self_terms else pairs / (count * (count - 1)))
 
 
@@ -253,7 +272,8 @@ def _potential(count: float, pairs: float, height: float, self_terms: bool) -> f
 def _to_entropies(potentials: Array) -> None:
     whole = len(potentials) - len(potentials) % LANES
     for first in range(0, whole, LANES):
-        simd.store(potentials, first, negative_log(simd.load(potentials, first)))
+        some = simd.load(potentials, first)
+        simd.store(potentials, first, simd.fma(some, 0.0, negative_log(some)))  # NaN stays NaN
     for index in range(whole, len(potentials)):
         potentials[index] = 0.0 - math.log(potentials[index])
 

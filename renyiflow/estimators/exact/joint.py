@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from renyiflow.errors import ParameterError
-from renyiflow.estimators.forgetting.joint import sum_vector
+from renyiflow.estimators.forgetting.literal.joint import sum_vector
 from renyiflow.estimators.width import balanced_width, choose_sigma
 from renyiflow.numerics.compiler import kernel
 from renyiflow.numerics.samples import Array, valid_mask
@@ -90,11 +90,11 @@ class JointChannel:
 
     def _entropies(self, counts: Array, pairs: Array, self_terms: bool) -> Array:
         if np.isnan(self.sigma).any():
-            return np.zeros(len(counts))
+            return np.full(len(counts), np.nan)
         log_height = sum(np.log(peak(width**2, self.axes)) for width in self.sigma)
         has_estimate = counts > 0 if self_terms else pairs >= LEAST_PAIRS
         total, terms = (pairs + counts, counts**2) if self_terms else (pairs, counts**2 - counts)
-        entropies = np.zeros(len(counts))
+        entropies = np.full(len(counts), np.nan)
         entropies[has_estimate] = np.log(terms[has_estimate] / total[has_estimate]) - log_height
         return entropies
 

@@ -1,19 +1,21 @@
 """The forgetting recursion: entropy that follows a changing signal."""
 
-import dataclasses
-from typing import Any, Self
+import math
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from renyiflow.devices import Device, is_on_gpu, require_device, to_host
+from renyiflow.devices import Device, require_device, to_host
 from renyiflow.errors import ParameterError, require_count, require_positive
-from renyiflow.estimators.forgetting.config import DEFAULT_FORGETTING, Config, Engine, Scale, State
-from renyiflow.estimators.forgetting.cpu import DirectEngine
-from renyiflow.estimators.forgetting.joint import JointEngine
-from renyiflow.estimators.forgetting.long_window import LONGEST_DIRECT, LongWindowEngine
+from renyiflow.estimators.forgetting import guarded
+from renyiflow.estimators.forgetting.literal import config as literal
+from renyiflow.estimators.forgetting.literal.cpu import DirectEngine
+from renyiflow.estimators.forgetting.literal.joint import JointEngine
+from renyiflow.estimators.forgetting.literal.long_window import LONGEST_DIRECT, LongWindowEngine
+from renyiflow.estimators.forgetting.memory import Memory
 from renyiflow.estimators.width import require_sigma
-from renyiflow.gpu.placement import takes_gpu
+from renyiflow.gpu.placement import FEWEST_SERIAL, takes_gpu
 from renyiflow.numerics.samples import (
     ALL,
     Array,
@@ -24,28 +26,45 @@ from renyiflow.numerics.samples import (
     check_same_stream,
     readings_shape,
     shape_of,
+    warn_if_transposed,
 )
+from renyiflow.rules import DEFAULT_FORGETTING
+from renyiflow.state import State
 
 MAX_WINDOW = 1 << 20
-MAX_HISTORY = 1 << 28  # values, over all channels
+
+AnyMemory = Memory | literal.Memory
+
+
+class Engine(Protocol):
+    """One way to run the estimator. It is made from a memory, and gives one back."""
+
+    @property
+    def skipped(self) -> Array: ...
+
+    def export(self) -> AnyMemory: ...
+
+    def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
+        """Take `as_rows` samples, and return the entropies at the times in `keep`."""
 
 
 class ForgettingEntropy:
     """Quadratic Rényi entropy of the recent past, in nats, after every sample.
 
-        V ← (1 − λ) V + λ · mean of κ(x − xᵢ) over a window of L earlier samples;  H = −log V
+        V = Σ wᵢ wⱼ κ(xᵢ − xⱼ) / Σ wᵢ wⱼ over pairs i ≠ j, with w = (1 − λ)^age;  H = −log V
 
-    The kernel κ follows the signal's scale, and guards keep it right through DC offsets,
-    oversampling, coarse quantisation, dropouts and outliers. NaN and infinite samples are skipped:
-    they repeat the reading before them. Until a channel has varied for 64 samples there is no
-    estimate, and it reads exactly 0.0.
+    Each sample is compared with L earlier ones, at lags that are spread over the memory and change
+    every 32 samples. The kernel κ follows the signal's scale, and guards keep it right through DC
+    offsets, oversampling, coarse quantisation, dropouts and outliers. NaN and infinite samples are
+    skipped: they repeat the reading before them. There is no estimate, and the reading is NaN,
+    until the end of the first 32 samples in which a channel varies.
 
     Args:
         forgetting: λ. The estimate remembers about 1/λ samples.
-        window: L. A longer one gives a steadier estimate.
+        window: L. More give a steadier estimate, up to 512.
         sigma: The kernel's width, as a fraction of the tracked deviation. By default 0.1 for real
             samples and 0.25 for I/Q. For vectors it grows with the axes, to 0.37 at four.
-        gap: Samples left out between a sample and its window, because neighbours are alike.
+        gap: The nearest samples that are never compared, because oversampling makes them alike.
         device: "cpu", "cuda", or "auto" for a GPU if one works and the first call is large.
     """
 
@@ -55,11 +74,10 @@ class ForgettingEntropy:
         window: int = 32,
         sigma: float | None = None,
         *,
-        gap: int = 32,
+        gap: int = guarded.DEFAULT_GAP,
         device: Device = "cpu",
     ) -> None:
-        self._config = Config(
-            Scale.GUARDED,
+        self._config: guarded.Config | literal.Config = guarded.Config(
             require_positive("forgetting", forgetting, most=0.5),
             require_count("window", window, most=MAX_WINDOW),
             require_count("gap", gap, least=0, most=MAX_WINDOW),
@@ -67,7 +85,7 @@ class ForgettingEntropy:
         )
         self._device = require_device(device)
         self._engine: Engine | None = None  # chosen when samples first come
-        self._restored: State | None = None
+        self._restored: AnyMemory | None = None
         self._is_on_gpu = False
         self._shape = (0, 0, 0)  # the stream's channels, axes and dimensions
 
@@ -87,11 +105,11 @@ class ForgettingEntropy:
         Invalid samples are skipped; there is no other guard.
         """
         estimator = cls(window=window, device=device)
-        estimator._config = Config(
-            Scale.LITERAL if track_scale else Scale.FIXED,
+        estimator._config = literal.Config(
             require_positive("forgetting", forgetting, most=1),
             estimator.window,
-            sigma=require_sigma(sigma),
+            require_sigma(sigma),
+            bool(track_scale),
         )
         return estimator
 
@@ -109,6 +127,23 @@ class ForgettingEntropy:
         holder = self._engine or self._restored
         return holder.skipped.copy() if holder else np.zeros(1, np.int64)
 
+    @property
+    def sigma(self) -> Array:
+        """The kernel's width in the samples' units, on each channel and dimension, or NaN."""
+        memory = self._memory()
+        if isinstance(memory, literal.Memory):
+            widths = (self._config.sigma or 0) * np.sqrt(memory.variances)
+        else:
+            widths = (
+                np.where(memory.widths, memory.widths, np.nan)
+                if memory
+                else np.full((1, 1), np.nan)
+            )
+        return np.array(widths if widths.shape[1] > 1 else widths[:, 0])
+
+    def _memory(self) -> AnyMemory | None:
+        return self._engine.export() if self._engine else self._restored
+
     def update(self, x: ArrayLike, *, step: ArrayLike | None = None, keep: slice = ALL) -> Array:
         """Take samples shaped (time,) or (channels, time); return the entropy after each.
 
@@ -118,9 +153,9 @@ class ForgettingEntropy:
         The result is float64. On a GPU, CuPy and other DLPack arrays give a float32 CuPy array.
 
         Args:
-            step: The quantiser's step, one number or one a sample, for samples that no longer
-                show it. Zero says that they are not quantised. By default, or where it is NaN,
-                it is found from them.
+            step: The quantiser's step, for samples that do not show it: one number, or one a
+                sample, of which every 32nd is used. Zero says that they are not quantised. By
+                default, or where it is NaN, it is found from them.
             keep: The times to return, such as `slice(99, None, 100)`.
         """
         samples = as_samples(x, may_stay_on_gpu=self._device != "cpu", may_be_vectors=True)
@@ -135,48 +170,40 @@ class ForgettingEntropy:
         entropies = engine.advance(rows, None if step is None else as_steps(step, rows), keep)
         return entropies if samples.ndim > 1 else entropies[0]
 
-    def _fresh_state(self, channels: int, axes: int, dimensions: int) -> State:
-        if channels * axes * dimensions * (self._config.gap + self.window) > MAX_HISTORY:
-            raise ParameterError(
-                f"{channels:,} channels with a window of {self.window:,} pass the limit of "
-                f"{MAX_HISTORY:,} stored values; samples are read as (channels, time)"
-            )
-        return State.fresh(self._config, channels, axes, dimensions)
-
     def _start(self, rows: Array) -> Engine:
-        state = self._restored or self._fresh_state(*shape_of(rows))
-        self._engine = self._choose_engine(state, rows)
-        self._shape, self._restored = state.shape, None
+        if not self._restored:
+            warn_if_transposed(rows)
+        memory = self._restored or self._config.fresh(*shape_of(rows))
+        self._engine = self._choose_engine(memory, rows)
+        self._shape, self._restored = memory.shape, None
         return self._engine
 
-    def _choose_engine(self, state: State, rows: Array) -> Engine:
-        _, axes, dimensions = state.shape
-        if dimensions > 1:
-            if self._device == "cuda":
-                raise ParameterError("vector samples run on the CPU: use device cpu or auto")
-            self._is_on_gpu = False
-            return JointEngine(self._config, state)
-        is_long = self.window > LONGEST_DIRECT[axes]
-        # A GPU has only direct sums, which a long window makes slower than the CPU's grid.
-        device = (
-            "cpu" if is_long and self._device == "auto" and not is_on_gpu(rows) else self._device
-        )
-        self._is_on_gpu = takes_gpu(device, rows, is_serial=self._config.scale is not Scale.FIXED)
+    def _choose_engine(self, memory: Any, rows: Array) -> Engine:
+        config, (_, axes, dimensions) = self._config, memory.shape
+        if dimensions > 1 and self._device == "cuda":
+            raise ParameterError("vector samples run on the CPU: use device cpu or auto")
+        is_serial = isinstance(config, guarded.Config) or config.is_tracked
+        is_long = isinstance(config, literal.Config) and self.window > LONGEST_DIRECT[axes]
+        fewest = math.inf if is_long else FEWEST_SERIAL if is_serial else 1
+        self._is_on_gpu = dimensions == 1 and takes_gpu(self._device, rows, fewest)
         if self._is_on_gpu:
             from renyiflow.estimators.forgetting.cuda import CudaEngine
 
-            return CudaEngine(self._config, state)
-        return (LongWindowEngine if is_long else DirectEngine)(self._config, state)
+            return CudaEngine(config, memory)
+        if isinstance(config, guarded.Config):
+            return guarded.CpuEngine(config, memory)
+        if dimensions > 1:
+            return JointEngine(config, memory)
+        return (LongWindowEngine if is_long else DirectEngine)(config, memory)
 
     def parameters(self) -> dict[str, Any]:
         """The settings that decide the output."""
-        return dataclasses.asdict(self._config) | {"scale": self._config.scale.name.lower()}
+        return self._config.parameters()
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """A copy of all that is remembered, as plain arrays."""
-        state = self._engine.export() if self._engine else self._restored
-        return dataclasses.asdict(state) if state else {}
+        return memory.state() if (memory := self._memory()) else {}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: State) -> None:
         """Carry on from the `state()` of an estimator with the same parameters."""
-        self._engine, self._restored = None, State.checked(self._config, state) if state else None
+        self._engine, self._restored = None, self._config.restored(state) if state else None

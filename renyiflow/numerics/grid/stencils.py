@@ -15,7 +15,7 @@ from renyiflow.numerics.gaussian import (
     GAUSSIAN_SCALE,
     GAUSSIAN_TOP,
     SLOPE,
-    add_gaussian_by_polynomial,
+    scaled_gaussian_by_polynomial,
 )
 from renyiflow.numerics.grid.layout import Layout
 from renyiflow.numerics.samples import Array
@@ -94,7 +94,7 @@ def _draw_on(axis: Axis, slopes: Array, count: int, taps: int) -> None:
         for index in range(count):
             distances = offsets + axis["first"][index]
             exponents = simd.fma(distances * distances, slopes[index], GAUSSIAN_TOP)
-            values = add_gaussian_by_polynomial(simd.splat(np.float32(0)), exponents)
+            values = scaled_gaussian_by_polynomial(exponents)
             simd.store(gaussians, _gaussian_at(index), simd.convert(values, np.float64))
 
 

@@ -1,4 +1,4 @@
-"""The stages of the forgetting recursion on the CPU, in the order in which a tile meets them.
+"""The stages of the literal recursion on the CPU, in the order in which a tile meets them.
 
 A tile is one channel over a stretch of time that fits the cache. `start` is where its own samples
 begin among its points.
@@ -15,7 +15,7 @@ from renyiflow.numerics.gaussian import SLOPE, negative_log
 from renyiflow.numerics.samples import Array
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.window_sums import sum_one, sum_one_precisely, sum_sixteen
-from renyiflow.rules import Settings, Tracker, peak, suits_float32
+from renyiflow.rules import Settings, peak, suits_float32
 
 _IMPULSE = np.eye(1, LANES)[0]
 _FEW = 4  # this many samples are summed faster one by one than as a part-filled vector
@@ -24,13 +24,11 @@ _FEW = 4  # this many samples are summed faster one by one than as a part-filled
 class Tile(NamedTuple):
     """Scratch space. Rows are padded by LANES, and hold valid samples only, packed to the left."""
 
-    points: Array  # (axes, span + time): the end of the history, then the samples
+    points: Array  # (axes, window + time): the end of the history, then the samples
     valid: Array  # filled in only if some samples are invalid
     counts: Array  # the valid samples, and those before this tile
-    steps: Array  # of the quantiser, if the caller knows them
     variances: Array  # of the kernel, if the scale is tracked
     peaks: Array  # of the kernel, likewise
-    weights: Array  # in the recurrence, if it is guarded
     values: Array  # window sums, and then potentials
     before: Array  # the potential before this tile
 
@@ -70,7 +68,6 @@ def gather(tile: Tile, start: int, length: int, history: Array, seen: int) -> No
             x, y = points[0, start + index], points[-1, start + index]
             tile.valid[index] = rules.is_valid(x, y)
             points[0, start + count], points[-1, start + count] = x, y
-            tile.steps[count] = tile.steps[index]
             count += tile.valid[index]
     for axis in range(len(points)):
         copy(history[axis], points[axis])
@@ -79,48 +76,20 @@ def gather(tile: Tile, start: int, length: int, history: Array, seen: int) -> No
 
 
 @inlined
-def load_tracker(f: Array) -> Tracker:
-    return Tracker(
-        f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13]
-    )
-
-
-@inlined
-def save_tracker(tracker: Tracker, fields: Array) -> None:
-    for index, value in enumerate(tracker):
-        fields[index] = value
-
-
-@inlined
-def track_guarded(
-    tile: Tile, start: int, fields: Array, has_steps: bool, settings: Settings
-) -> None:
-    """Choose each sample's kernel, and its weight in the recurrence."""
-    xs, ys, tracker = tile.points[0, start:], tile.points[-1, start:], load_tracker(fields)
-    for index in range(tile.counts[COUNT]):
-        y = np.float64(ys[index]) if len(tile.points) == 2 else 0.0
-        tracker = rules.track(tracker, np.float64(xs[index]), y, settings)
-        step = tile.steps[index] if has_steps else -1.0
-        tile.weights[index] = rules.recurrence_weight(tracker, settings)
-        tile.variances[index] = rules.guarded_variance(tracker, step, settings)
-    save_tracker(tracker, fields)
-
-
-@inlined
-def track_literal(tile: Tile, start: int, fields: Array, settings: Settings) -> None:
-    """The same by eq. 9, where a sample's width comes from the samples before it."""
+def track(tile: Tile, start: int, fields: Array, settings: Settings) -> None:
+    """Choose each sample's kernel by eq. 9, from the samples before it."""
     xs, ys, variance = tile.points[0, start:], tile.points[-1, start:], fields[0]
     for index in range(tile.counts[COUNT]):
         y = np.float64(ys[index]) if len(tile.points) == 2 else 0.0
-        tile.variances[index] = rules.kernel_variance(variance, 0.0, settings)
+        tile.variances[index] = rules.kernel_variance(variance, settings)
         variance = rules.literal_variance(variance, np.float64(xs[index]), y, settings)
     fields[0] = variance
 
 
 @inlined
-def sum_windows(tile: Tile, gap: int, window: int, fixed_variance: float) -> None:
+def sum_windows(tile: Tile, window: int, fixed_variance: float) -> None:
     """Sum the kernel over each sample's window. A fixed variance of zero means a tracked one."""
-    span, variances = gap + window, simd.splat(fixed_variance)
+    variances = simd.splat(fixed_variance)
     slopes, by_vector = SLOPE / variances, True
     points, sums, count = tile.points, tile.values, tile.counts[COUNT]
     for first in range(0, count, LANES):
@@ -130,11 +99,11 @@ def sum_windows(tile: Tile, gap: int, window: int, fixed_variance: float) -> Non
             simd.store(tile.peaks, first, _peaks(slopes, len(points)))
             by_vector = _suits(points, simd.least(variances), simd.greatest(variances))
         if by_vector and count - first > _FEW:
-            lags = range(gap + 1, span + 1)
-            simd.store(sums, first, sum_sixteen(points, span + first, lags, slopes))
+            lags = range(1, window + 1)
+            simd.store(sums, first, sum_sixteen(points, window + first, lags, slopes))
             continue
         for index in range(first, min(first + LANES, count)):
-            x, y = points[0, span + index], points[-1, span + index]
+            x, y = points[0, window + index], points[-1, window + index]
             others, variance = range(index, index + window), simd.lane(variances, index - first)
             if _suits(points, variance, variance):
                 sums[index] = sum_one(points, x, y, others, simd.lane(slopes, index - first))
@@ -159,21 +128,6 @@ def find_peaks(tile: Tile) -> None:
 @inlined
 def _suits(points: Array, least: float, greatest: float) -> bool:
     return points.itemsize == 8 or (suits_float32(least) and suits_float32(greatest))
-
-
-@inlined
-def recur_guarded(tile: Tile, potential: float, gap: int, window: int, settings: Settings) -> float:
-    """Turn window sums into potentials, in place. Returns the last."""
-    values, peaks, weights = tile.values, tile.peaks, tile.weights
-    behind_gap, per_sample = np.float64(tile.counts[SEEN] - gap), 1 / window
-    for index in range(tile.counts[COUNT]):
-        if weights[index]:
-            filled = behind_gap + index
-            overlap = values[index] * (per_sample if filled >= window else 1 / filled)
-            change = rules.update(overlap, peaks[index], weights[index], settings)
-            potential = rules.apply(change, potential)
-        values[index] = potential
-    return potential
 
 
 @inlined
@@ -207,7 +161,7 @@ def _recur_by_sixteen(
 
 
 @inlined
-def recur_literal(
+def recur(
     tile: Tile,
     start: int,
     potential: float,
@@ -216,7 +170,7 @@ def recur_literal(
     faint: float,
     settings: Settings,
 ) -> float:
-    """The same with no guards, and so with no gap and no floor under the potential.
+    """Turn window sums into potentials, in place. Returns the last.
 
     A sum below `faint` may have lost its tails, and is done again if the potential is as small.
     """
@@ -239,9 +193,7 @@ def recur_literal(
             if total < faint and potential * keep * filled < faint * height:
                 others = range(at - filled, at)
                 total = sum_one_precisely(points, points[0, at], points[-1, at], others, variance)
-            potential = rules.apply(
-                rules.update(total / filled, height, weight, settings), potential
-            )
+            potential = rules.recur(potential, total / filled, height, settings)
         values[index] = potential
         index += 1
     return potential

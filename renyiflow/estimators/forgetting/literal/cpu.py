@@ -1,4 +1,4 @@
-"""Runs the forgetting recursion on the CPU with direct sums, a tile at a time."""
+"""Runs the literal recursion on the CPU with direct sums, a tile at a time."""
 
 import functools
 import threading
@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.estimators.forgetting import stages
-from renyiflow.estimators.forgetting.config import Config, Scale, State
-from renyiflow.estimators.forgetting.stages import COUNT, Tile
+from renyiflow.estimators.forgetting.literal import stages
+from renyiflow.estimators.forgetting.literal.config import Config, Memory
+from renyiflow.estimators.forgetting.literal.stages import COUNT, Tile
 from renyiflow.numerics import tiling
-from renyiflow.numerics.compiler import copy, kernel
+from renyiflow.numerics.compiler import kernel
 from renyiflow.numerics.samples import Array, fits_float32
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import TILE_SAMPLES, run_jobs
@@ -22,8 +22,6 @@ _EVERY_STAGE = LOAD | PREPARE | SUM | RECUR | REPORT  # SUM finds the peaks too
 _FAINT = 1e-20  # a sum below this may lie in tails that float32 cannot hold
 _SHORTEST_TILE = 1024  # its scratch fits the first cache
 _LONGEST_COPY = 4 * TILE_SAMPLES  # of samples that the kernel cannot read as they lie
-_NO_STEPS = np.empty((0, 0))
-_NO_STEPS.flags.writeable = False
 
 
 class _Scratch(threading.local):
@@ -38,65 +36,57 @@ class _Scratch(threading.local):
     def _make(self, length: int, history_shape: tuple[int, ...], dtype: np.dtype[Any]) -> Tile:
         (axes, span), padded = history_shape, (length // LANES + 1) * LANES
         points, valid = np.zeros((axes, span + padded), dtype), np.zeros(length, np.bool_)
-        steps, variances, peaks, weights, values = np.ones((5, padded))
+        variances, peaks, values = np.ones((3, padded))
         counts, before = np.zeros(2, np.int64), np.zeros(1)
-        return Tile(points, valid, counts, steps, variances, peaks, weights, values, before)
+        return Tile(points, valid, counts, variances, peaks, values, before)
 
 
 scratch = _Scratch()
 
 
 @functools.cache
-def _kernel_for(scale: Scale) -> Callable[..., None]:
+def _kernel_for(is_tracked: bool) -> Callable[..., None]:
     """One kernel runs any of the stages, as a call from Python costs more than a short tile."""
-    is_guarded, is_literal = scale is Scale.GUARDED, scale is Scale.LITERAL
 
     def run_stages(
         which: int,
-        samples: tuple[Array, Array, Array],
+        samples: tuple[Array, Array],
         place: tuple[int, int, int, int, int],
         arrays: tuple[Array, ...],
         state: tuple[Array, ...],
         numbers: tuple[Any, ...],
     ) -> None:
-        (parts, steps, entropies), (first_row, time, start, first_kept, stride) = samples, place
-        (history, trackers, potentials, seen, skipped), tile = state, Tile(*arrays)
-        (gap, window, variance, faint), settings = numbers[0], Settings(*numbers[1])
+        (parts, entropies), (first_row, time, start, first_kept, stride) = samples, place
+        (history, variances, potentials, seen, skipped), tile = state, Tile(*arrays)
+        (window, variance, faint), settings = numbers[0], Settings(*numbers[1])
         axes, longest = len(tile.points), len(tile.valid)
         for at, row in enumerate(range(first_row, first_row + len(parts))):
             for first in range(0, parts.shape[1] // axes, longest):
                 length = min(longest, parts.shape[1] // axes - first)
                 if which & LOAD:
                     stages.load(tile, start, parts[at, axes * first : axes * (first + length)])
-                    if len(steps):
-                        copy(steps[at, first : first + length], tile.steps)
                 if which & PREPARE:
                     stages.gather(tile, start, length, history[row], seen[row])
                     seen[row] += tile.counts[COUNT]
                     skipped[row] += length - tile.counts[COUNT]
-                    if is_guarded:
-                        stages.track_guarded(tile, start, trackers[row], len(steps) > 0, settings)
-                    if is_literal:
-                        stages.track_literal(tile, start, trackers[row], settings)
+                    if is_tracked:
+                        stages.track(tile, start, variances[row], settings)
                 if which & SUM:
-                    stages.sum_windows(tile, gap, window, variance)
+                    stages.sum_windows(tile, window, variance)
                 if which & PEAKS and not variance:
                     stages.find_peaks(tile)
                 if which & RECUR:
                     tile.before[0] = before = potentials[row]
-                    if is_guarded:
-                        potentials[row] = stages.recur_guarded(tile, before, gap, window, settings)
-                    else:
-                        potentials[row] = stages.recur_literal(
-                            tile, start, before, window, variance, faint, settings
-                        )
+                    potentials[row] = stages.recur(
+                        tile, start, before, window, variance, faint, settings
+                    )
                 if which & REPORT:
                     lead = first_kept - time - first
                     done, stop = max(-(lead // stride), 0), max(-((lead - length) // stride), 0)
                     out = entropies[row, done:stop]
                     stages.report(tile, length, lead + done * stride, stride, out)
 
-    run_stages.__qualname__ = f"run_{scale.name.lower()}"
+    run_stages.__qualname__ = f"run_stages_{is_tracked}"
     return kernel(run_stages)
 
 
@@ -104,9 +94,9 @@ class Stages:
     """A config as the kernel takes it: in plain tuples, which Numba unpacks fastest."""
 
     def __init__(self, config: Config, axes: int, faint: float) -> None:
-        self.kernel = _kernel_for(config.scale)
+        self.kernel = _kernel_for(config.is_tracked)
         self.numbers = (
-            (config.gap, config.window, config.fixed_variance, faint),
+            (config.window, config.fixed_variance, faint),
             tuple(map(float, config.settings(axes))),
         )
 
@@ -117,14 +107,13 @@ class Call:
     def __init__(
         self,
         stages: Stages,
-        state: State,
+        state: Memory,
         samples: Array,
-        steps: Array | None,
         keep: slice,
         real: np.dtype[Any],
     ) -> None:
-        self._stages, self._samples, self._steps, self._real = stages, samples, steps, real
-        self._state = state.history, state.trackers, state.potentials, state.seen, state.skipped
+        self._stages, self._samples, self._real = stages, samples, real
+        self._state = tuple(vars(state).values())
         self._dtype = real.char.upper() if samples.dtype.kind == "c" else real
         self._kept = range(samples.shape[1])[keep]
         self.entropies = np.empty((len(samples), len(self._kept)))
@@ -132,12 +121,8 @@ class Call:
     def on(self, rows: slice, times: slice, tile: Tile, start: int) -> Callable[[int], None]:
         """What runs stages on these samples. To run only some, they must fit in one tile."""
         parts = np.ascontiguousarray(self._samples[rows, times], self._dtype).view(self._real)
-        steps = _NO_STEPS
-        if self._steps is not None:
-            steps = np.array(self._steps[rows, times], float, order="C")
-            steps.setflags(write=False)
         parts.setflags(write=False)  # as a chunk's are, so that one compiled form serves
-        samples, stages = (parts, steps, self.entropies), self._stages
+        samples, stages = (parts, self.entropies), self._stages
         place = rows.start, times.start, start, self._kept.start, self._kept.step
         return lambda which: stages.kernel(
             which, samples, place, tuple(tile), self._state, stages.numbers
@@ -145,8 +130,8 @@ class Call:
 
 
 class DirectEngine:
-    def __init__(self, config: Config, state: State) -> None:
-        self._state, self._span = state, config.gap + config.window
+    def __init__(self, config: Config, state: Memory) -> None:
+        self._state, self._span = state, config.window
         self._stages = Stages(config, state.history.shape[1], _FAINT)
         self._tile_length = min(max(_SHORTEST_TILE, 8 * self._span), TILE_SAMPLES)
 
@@ -154,14 +139,14 @@ class DirectEngine:
     def skipped(self) -> Array:
         return self._state.skipped
 
-    def export(self) -> State:
+    def export(self) -> Memory:
         return self._state
 
     def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
         state, span, (channels, length) = self._state, self._span, samples.shape
         if state.history.itemsize == 4 and not fits_float32(samples.dtype):
             state.history = state.history.astype(np.float64)
-        call = Call(self._stages, state, samples, steps, keep, state.history.dtype)
+        call = Call(self._stages, state, samples, keep, state.history.dtype)
 
         def work(piece: tiling.Piece) -> None:
             if piece.is_alone:

@@ -1,4 +1,4 @@
-"""Runs the forgetting recursion on grids, so that a long window costs no more than a short one."""
+"""Runs the literal recursion on grids, so that a long window costs no more than a short one."""
 
 import dataclasses
 import math
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from renyiflow.estimators.forgetting import cpu
-from renyiflow.estimators.forgetting.config import Config, Scale, State
-from renyiflow.estimators.forgetting.stages import COUNT, SEEN, Tile
+from renyiflow.estimators.forgetting.literal import cpu
+from renyiflow.estimators.forgetting.literal.config import Config, Memory
+from renyiflow.estimators.forgetting.literal.stages import COUNT, SEEN, Tile
 from renyiflow.numerics.compiler import inlined, kernel
 from renyiflow.numerics.grid import pages, stencils, store
 from renyiflow.numerics.grid.layout import (
@@ -62,7 +62,7 @@ class _Channel:
 
 
 class LongWindowEngine:
-    def __init__(self, config: Config, state: State) -> None:
+    def __init__(self, config: Config, state: Memory) -> None:
         self._config, self._axes = config, state.history.shape[1]
         self._settings = config.settings(self._axes)
         self._stages = cpu.Stages(config, self._axes, _FAINT)
@@ -75,13 +75,13 @@ class LongWindowEngine:
     def skipped(self) -> Array:
         return self._state.skipped
 
-    def export(self) -> State:
-        span = self._config.gap + self._config.window
+    def export(self) -> Memory:
+        span = self._config.window
         history = np.array([each.points[:, each.end - span : each.end] for each in self._channels])
         return dataclasses.replace(self._state, history=history)
 
     def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
-        call = cpu.Call(self._stages, self._state, samples, steps, keep, np.dtype(np.float64))
+        call = cpu.Call(self._stages, self._state, samples, keep, np.dtype(np.float64))
 
         def work(row: int) -> None:
             channel, rows = self._channels[row], slice(row, row + 1)
@@ -99,21 +99,20 @@ class LongWindowEngine:
         return call.entropies
 
     def _sum_windows(self, channel: _Channel, tile: Tile) -> None:
-        gap, window = self._config.gap, self._config.window
-        is_fixed = self._config.scale is Scale.FIXED
+        window, is_fixed = self._config.window, not self._config.is_tracked
         seen, count = tile.counts.item(SEEN), tile.counts.item(COUNT)
 
         def is_stale(level: _Level, index: int) -> bool:
-            oldest, _ = _window_of(seen + int(index), gap, window)
+            oldest, _ = _window_of(seen + int(index), window)
             return bool(oldest - level.held.item(0) > window // 2)
 
         for octave, indices in self._by_octave(tile):
             level = channel.levels.pop(octave, None)
             while len(indices):
                 if level is None or is_stale(level, indices[0]):
-                    oldest, _ = _window_of(seen + indices[0], gap, window)
+                    oldest, _ = _window_of(seen + indices[0], window)
                     level = _Level(store.Grid(self._layout(octave)), np.array([oldest, oldest]))
-                grid, place = level.grid, (channel.end, gap, window, is_fixed)
+                grid, place = level.grid, (channel.end, window, is_fixed)
                 done = _slide(tuple(tile), grid.packed, level.held, indices, place)
                 indices = indices[done:]
                 if len(indices) and not is_stale(level, indices[0]):
@@ -125,7 +124,7 @@ class LongWindowEngine:
         }
 
     def _layout(self, octave: int) -> Layout:
-        if self._config.scale is Scale.FIXED:
+        if not self._config.is_tracked:
             return for_fixed_kernel(
                 self._axes, self._settings.sigma_squared**0.5, self._config.window
             )
@@ -134,11 +133,10 @@ class LongWindowEngine:
     def _by_octave(self, tile: Tile) -> Iterator[tuple[int, Array]]:
         """The tile's samples, grouped by the grid that serves their kernel."""
         count = tile.counts.item(COUNT)
-        if self._config.scale is Scale.FIXED:
+        if not self._config.is_tracked:
             yield 0, np.arange(count)
             return
-        is_guarded = self._config.scale is Scale.GUARDED
-        indices = tile.weights[:count].nonzero()[0] if is_guarded else np.arange(count)
+        indices = np.arange(count)
         while len(indices):
             served = np.empty_like(indices)
             octave, taken = _take_octave(tile.variances, indices, served)
@@ -162,9 +160,9 @@ def _take_octave(variances: Array, waiting: Array, served: Array) -> tuple[int, 
 
 
 @inlined
-def _window_of(sample: int, gap: int, window: int) -> tuple[int, int]:
+def _window_of(sample: int, window: int) -> tuple[int, int]:
     """The valid samples, counted from the stream's first, that this one is compared with."""
-    return max(sample - gap - window, 0), max(sample - gap, 0)
+    return max(sample - window, 0), sample
 
 
 @kernel
@@ -173,11 +171,11 @@ def _slide(
     grid: store.Packed,
     held: Array,
     indices: Array,
-    place: tuple[int, int, int, bool],
+    place: tuple[int, int, bool],
 ) -> int:
     """Move the grid to each sample's window and read its sum. Stops if it is full or stale."""
     tile, (tables, layout) = Tile(*arrays), store.unpack(grid)
-    start, gap, window, is_fixed = place
+    start, window, is_fixed = place
     points, seen, variances = tile.points, tile.counts[SEEN], tile.variances
     xs, ys, sums = points[0, start:], points[-1, start:], tile.values
     leaving, entering, reading = tables.batches[0], tables.batches[1], tables.batches[2]
@@ -195,7 +193,7 @@ def _slide(
             pages.find_cells(tables, reading, len(upcoming), layout)
 
         for step, index in enumerate(upcoming):
-            oldest, end = _window_of(seen + index, gap, window)
+            oldest, end = _window_of(seen + index, window)
             if oldest - held[0] > window // 2:
                 return first + step
             while held[0] < oldest or held[1] < end:
@@ -218,7 +216,7 @@ def _slide(
             if not is_fixed:
                 sums[index] = pages.read(tables, reading, step, reading["variance"][step], layout)
                 continue
-            # With a fixed kernel and no gap, this sample is the next to enter, by the same stencil.
+            # With a fixed kernel, this sample is the next to enter, by the same stencil.
             if next_in == BATCH:
                 pages.plan(tables, entering, points, start + index, stop, layout)
                 next_in = 0

@@ -1,4 +1,4 @@
-"""The forgetting recursion on vector samples, each dimension with a kernel width of its own.
+"""The literal recursion on vector samples, each dimension with a kernel width of its own.
 
 A product of many peaks can pass the range of a float. So heights are logarithms here, the rules
 see the potential as a fraction of the present peak, and the state holds log V.
@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from renyiflow import rules
-from renyiflow.estimators.forgetting.config import Config, Scale, State
-from renyiflow.estimators.forgetting.stages import load_tracker, save_tracker
+from renyiflow.estimators.forgetting.literal.config import Config, Memory
 from renyiflow.numerics import simd
 from renyiflow.numerics.compiler import called, copy, inlined, kernel
 from renyiflow.numerics.gaussian_forms import first_lanes, quick_gaussian
@@ -21,20 +20,19 @@ from renyiflow.numerics.threads import TILE_SAMPLES, run_by_rows
 from renyiflow.rules import Settings
 
 _MOST_LOG = 690.0  # exp of this, or of its negative, is an ordinary float
-_NO_STEPS = np.empty((0, 0, 0, 1))
 
 
 class JointEngine:
-    def __init__(self, config: Config, state: State) -> None:
-        self._state, (_, self._axes, dimensions) = state, state.shape
-        settings = tuple(map(float, config.settings(self._axes, dimensions)))
-        self._numbers = (config.scale.value, config.gap, config.window), settings
+    def __init__(self, config: Config, state: Memory) -> None:
+        self._state, (_, self._axes, _) = state, state.shape
+        settings = tuple(map(float, config.settings(self._axes)))
+        self._numbers = config.is_tracked, config.window, settings
 
     @property
     def skipped(self) -> Array:
         return self._state.skipped
 
-    def export(self) -> State:
+    def export(self) -> Memory:
         return self._state
 
     def advance(self, samples: Array, steps: Array | None, keep: slice) -> Array:
@@ -46,8 +44,7 @@ class JointEngine:
             scratch = np.zeros((all_axes, span + longest + LANES)), np.empty(all_axes)
             for start in range(0, length, longest):
                 times = slice(start, start + longest)
-                known = _NO_STEPS if steps is None else as_parts(steps[rows, :, times], 1)
-                tile = as_parts(samples[rows, :, times], self._axes), known, entropies[rows, times]
+                tile = as_parts(samples[rows, :, times], self._axes), entropies[rows, times]
                 _recur(tile, rows.start, state, scratch, self._numbers)
 
         run_by_rows(work, channels, length)
@@ -69,23 +66,6 @@ def sum_vector(points: Array, at: int, others: range, inverse_widths: Array) -> 
 
 
 @inlined
-def _track(
-    fields: Array, x: float, y: float, step: float, scale: int, settings: Settings
-) -> tuple[float, float, float]:
-    """Move one dimension's scale on. Returns its age, its weight and its kernel's variance."""
-    if scale == Scale.GUARDED.value:
-        tracker = rules.track(load_tracker(fields), x, y, settings)
-        save_tracker(tracker, fields)
-        weight = rules.recurrence_weight(tracker, settings)
-        return tracker.age, weight, rules.guarded_variance(tracker, step, settings)
-    variance = settings.sigma_squared
-    if scale == Scale.LITERAL.value:
-        variance = rules.kernel_variance(fields[0], 0.0, settings)
-        fields[0] = rules.literal_variance(fields[0], x, y, settings)
-    return 0.0, settings.forgetting, variance
-
-
-@inlined
 def _place(vector: Array, points: Array, at: int) -> bool:
     """Store a (dimensions, axes) sample. Returns whether it is valid."""
     is_valid, axes = True, vector.shape[1]
@@ -100,57 +80,56 @@ def _place(vector: Array, points: Array, at: int) -> bool:
 def _track_all(
     points: Array,
     at: int,
-    steps: Array,
-    trackers: Array,
+    variances: Array,
     inverse_widths: Array,
-    scale: int,
+    is_tracked: bool,
     settings: Settings,
-) -> tuple[float, float]:
-    """Returns the sample's weight, and the logarithm of its kernel's peak."""
-    axes, youngest, weight, log_height = len(points) // len(trackers), np.inf, 0.0, 0.0
-    for dimension in range(len(trackers)):
-        first, step = dimension * axes, steps[dimension] if len(steps) else np.nan
-        x, y = points[first, at], points[first + 1, at] if axes == 2 else 0.0
-        age, own_weight, variance = _track(trackers[dimension], x, y, step, scale, settings)
-        if age < youngest:  # when any dimension starts again, so does the estimate
-            youngest, weight = age, own_weight
+) -> float:
+    """Choose each dimension's width. Returns the logarithm of the kernel's peak."""
+    axes, log_height = len(points) // len(variances), 0.0
+    for dimension in range(len(variances)):
+        first, variance = dimension * axes, rules.kernel_variance(variances[dimension], settings)
+        if is_tracked:
+            x, y = points[first, at], points[first + 1, at] if axes == 2 else 0.0
+            variances[dimension] = rules.literal_variance(variances[dimension], x, y, settings)
         inverse_widths[first : first + axes] = 1 / math.sqrt(variance)
         log_height += math.log(rules.peak(variance, axes))
-    return weight, log_height
+    return log_height
 
 
 @kernel
 def _recur(
-    samples: tuple[Array, Array, Array],
+    samples: tuple[Array, Array],
     first_row: int,
     state: tuple[Array, ...],
     scratch: tuple[Array, Array],
     numbers: tuple[Any, ...],
 ) -> None:
     """Eq. 7, on (channels, dimensions, time, axes). A skipped sample repeats the last reading."""
-    (parts, steps, out), (points, inverse_widths) = samples, scratch
-    history, trackers, logs, seen, skipped = state
-    (scale, gap, window), settings = numbers[0], Settings(*numbers[1])
+    (parts, out), (points, inverse_widths) = samples, scratch
+    history, variances, logs, seen, skipped = state
+    is_tracked, window, given = numbers
+    settings = Settings(*given)
     for number, row in enumerate(range(first_row, first_row + len(parts))):
-        at = gap + window
+        at = window
         for axis in range(len(points)):
             copy(history[row, axis], points[axis])
         for index in range(out.shape[1]):
             if _place(parts[number, :, index], points, at):
-                known = steps[number, :, index, 0] if len(steps) else inverse_widths[:0]
-                weight, log_height = _track_all(
-                    points, at, known, trackers[row], inverse_widths, scale, settings
+                log_height = _track_all(
+                    points, at, variances[row], inverse_widths, is_tracked, settings
                 )
-                filled = min(seen[row] - gap, window)
-                if weight and filled > 0:
-                    others = range(at - gap - filled, at - gap)
-                    overlap = sum_vector(points, at, others, inverse_widths) / filled
+                filled = min(seen[row], window)
+                if filled > 0:
+                    overlap = (
+                        sum_vector(points, at, range(at - filled, at), inverse_widths) / filled
+                    )
                     before = math.exp(min(max(logs[row] - log_height, -_MOST_LOG), _MOST_LOG))
-                    after = rules.apply(rules.update(overlap, 1.0, weight, settings), before)
+                    after = rules.recur(before, overlap, 1.0, settings)
                     logs[row] = math.log(max(after, math.exp(-_MOST_LOG))) + log_height
                 at, seen[row] = at + 1, seen[row] + 1
             else:
                 skipped[row] += 1
             out[number, index] = 0.0 - logs[row]
         for axis in range(len(points)):
-            copy(points[axis, at - gap - window : at], history[row, axis])
+            copy(points[axis, at - window : at], history[row, axis])

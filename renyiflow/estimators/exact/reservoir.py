@@ -1,0 +1,96 @@
+"""A few thousand samples that stand for a whole stream, from which to choose a kernel's width."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from renyiflow.numerics.groups import lattice_step
+from renyiflow.numerics.samples import Array, valid_mask
+
+_MOST = 4096  # points. Then half are dropped
+_RECENT = 257
+_REVIEW = 256  # new points, after which the width is reviewed
+
+
+def _scrambled(numbers: Array) -> Array:
+    """Bits that no period can stay in step with."""
+    mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(mixed >> np.uint64(16), np.int64)
+
+
+class Reservoir:
+    """Holds every sample at first, and later one from each `stride`, wherever the stream is cut.
+
+    A silent start of any length is kept as the first point and a count.
+    """
+
+    def __init__(self, axes: int) -> None:
+        self.points = np.empty((axes, 0))
+        self.silence = 0  # further copies of the first point
+        self._recent = self.points  # the last few samples in a row
+        self._stride = 1
+        self._position = 0  # samples since the stride last changed
+
+    @property
+    def is_whole(self) -> bool:
+        return self._stride == 1
+
+    def step(self) -> float:
+        """The quantiser's, or NaN. It shows in consecutive samples even behind a changing gain."""
+        return lattice_step(self._recent[:, valid_mask(self._recent)]) or np.nan
+
+    def weights(self, count: int) -> Array:
+        """How many of `count` samples each point stands for."""
+        others = self.points.shape[1] - 1
+        return np.append(self.silence + 1, np.full(others, (count - self.silence - 1) / others))
+
+    def with_silence(self, count: int) -> Array:
+        """The points, with the silence in its true share, or at most 3/4."""
+        copies = min(round(self.silence / self.weights(count)[-1]), 3 * self.points.shape[1])
+        return np.hstack([self.points[:, :1].repeat(copies, axis=1), self.points])
+
+    def take(self, points: Array) -> tuple[int, bool]:
+        """Look at points up to the next review. Returns how many, and whether it is due."""
+        if self.points.shape[1] == _MOST:
+            pairs = np.arange(_MOST // 2)
+            self.points = self.points.take(2 * pairs + _scrambled(pairs) % 2, axis=1)
+            self._stride, self._position = 2 * self._stride, 0
+        points = points[:, : _MOST * self._stride]
+        usable = self._candidates(points)
+        held = self.points.shape[1]
+        wanted = (1 << held.bit_length()) - held if self.is_whole else _REVIEW - held % _REVIEW
+        self.points = np.ascontiguousarray(np.hstack([self.points, points[:, usable[:wanted]]]))
+        is_due = len(usable) >= wanted
+        count = int(usable[wanted - 1]) + 1 if is_due else points.shape[1]
+        self._position += count
+        latest = points[:, max(count - _RECENT, 0) : count]
+        self._recent = np.hstack([self._recent, latest])[:, -_RECENT:]
+        return count, is_due
+
+    def _candidates(self, points: Array) -> Array:
+        """The indices of those to keep."""
+        stride, start, length = self._stride, self._position, points.shape[1]
+        strides = np.arange(start // stride, (start + length) // stride + 1)
+        chosen = strides * stride + _scrambled(strides) % stride - start
+        chosen = chosen[(chosen >= 0) & (chosen < length)]
+        usable: Array = chosen[valid_mask(points[:, chosen])]
+        if not self.points.size:
+            self.points, usable = points[:, usable[:1]], usable[1:]
+        if self.points.shape[1] == 1:
+            varies = (points[:, usable] != self.points).any(axis=0)
+            repeats = int(varies.argmax()) if varies.any() else len(usable)
+            self.silence, usable = self.silence + repeats, usable[repeats:]
+        return usable
+
+    def state(self) -> dict[str, Any]:
+        place = {"silence": self.silence, "stride": self._stride, "position": self._position}
+        return {"points": self.points.copy(), "recent": self._recent.copy()} | place
+
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> Self:
+        new = cls(len(state["points"]))
+        new.points, new.silence = np.array(state["points"], order="C"), state["silence"]
+        new._stride, new._position = state["stride"], state["position"]
+        new._recent = np.array(state["recent"])
+        return new

@@ -1,0 +1,208 @@
+"""The default estimator on the CPU: one pass over each channel, a group of 32 samples at a time.
+
+A group that is not yet full is worked out with the lanes that it has, and again when more come.
+No lane depends on a later one, so the readings are the same however the stream is cut.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from renyiflow.estimators.forgetting.lags import CYCLE
+from renyiflow.numerics import group_rules, groups, lanes, simd
+from renyiflow.numerics.compiler import called, inlined, kernel
+from renyiflow.numerics.gaussian import GAUSSIAN_SCALE, GAUSSIAN_TOP, SLOPE, add_gaussian
+from renyiflow.numerics.group_rules import Overlap, Scale, Settings
+from renyiflow.numerics.lanes import GROUP, Lanes
+from renyiflow.numerics.samples import Array
+from renyiflow.numerics.simd import LANES, Vector
+
+_ROOT_SLOPE = math.sqrt(-SLOPE)
+_AGE, _ONES = Scale._fields.index("age"), np.ones(GROUP, np.float32)
+_LEAST_VALUE = np.float32(1e-18 / GAUSSIAN_SCALE)  # the square of less would be a slow denormal
+_CACHE_LINE = 64  # bytes
+
+
+@inlined
+def _less_square(
+    total: Vector, points: Array, axis: int, at: int, other: int, gains: Array
+) -> Vector:
+    # Distances are taken in the points' own type, so a large offset costs no precision.
+    along = (simd.load(points[axis], at) - simd.load(points[axis], other)) * gains[axis]
+    return simd.fma(-along, along, total)
+
+
+@inlined
+def _kernel_values(points: Array, at: int, other: int, gains: Array, all_axes: int) -> Vector:
+    exponent = simd.splat(points.dtype.type(GAUSSIAN_TOP))
+    # The first two axes stand outside the loop, which the compiler would not unroll.
+    exponent = _less_square(exponent, points, 0, at, other, gains)
+    if all_axes > 1:
+        exponent = _less_square(exponent, points, 1, at, other, gains)
+    for axis in range(2, all_axes):
+        exponent = _less_square(exponent, points, axis, at, other, gains)
+    return add_gaussian(simd.splat(_LEAST_VALUE), simd.convert(exponent, np.float32))
+
+
+@inlined
+def _sum_lags(
+    points: Array, at: int, size: int, lags: Array, nearest: int, gains: Array, all_axes: int
+) -> tuple[Lanes, Lanes]:
+    """Each sample's mean kernel value over the lags, and its mean square."""
+    low = high = low_squares = high_squares = simd.splat(np.float32(0))
+    for index in range(len(lags)):
+        other = at - max(lags[index], nearest)
+        other += size if other < 0 else 0
+        first = _kernel_values(points, at, other, gains, all_axes)
+        second = _kernel_values(points, at + LANES, other + LANES, gains, all_axes)
+        low, low_squares = low + first, simd.fma(first, first, low_squares)
+        high, high_squares = high + second, simd.fma(second, second, high_squares)
+    share = GAUSSIAN_SCALE / len(lags)
+    squares = lanes.joined(low_squares, high_squares) * (share * GAUSSIAN_SCALE)
+    return lanes.joined(low, high) * share, squares
+
+
+@inlined
+def _take_whole_group(parts: Array, at: int, axes: int, points: Array, first: int) -> bool:
+    """Returns False, having taken some or none of it, if any sample is invalid."""
+    for dimension in range(len(parts)):
+        x, y = groups.read_group(parts[dimension], at, axes)
+        if not groups.are_valid(x, y):
+            return False
+        simd.store(points[axes * dimension], first, x)
+        if axes == 2:
+            simd.store(points[2 * dimension + 1], first, y)
+    return True
+
+
+@inlined
+def _first_valid(parts: Array, at: int, axes: int) -> int:
+    while not groups.is_valid_at(parts, at, axes):
+        at += 1
+    return at
+
+
+@called
+def _report(
+    parts: Array, times: range, axes: int, readings: Array, lane: int, kept: range, out: Array
+) -> None:
+    """Write the readings of some times. `readings[lane]` is the one before them."""
+    for at in times:
+        lane += groups.is_valid_at(parts, at, axes)
+        if kept.start <= at < kept.stop and (kept.step == 1 or not (at - kept.start) % kept.step):
+            out[(at - kept.start) // kept.step if kept.step > 1 else at - kept.start] = readings[
+                lane
+            ]
+
+
+@functools.cache
+def kernel_for(axes: int, is_joint: bool) -> Callable[..., None]:
+    """With the counts as constants, the compiler unrolls the loops over them."""
+
+    def advance_rows(
+        samples: tuple[Array, Array, Array],
+        place: tuple[int, int, int, int],
+        memory: tuple[Array, ...],
+        plan: tuple[Array, int, int],
+        scratch: tuple[Array, Array],
+        numbers: tuple[float, ...],
+    ) -> None:
+        """Parts are (channels, dimensions, time · axes). `kept` are the times that go to `out`."""
+        (all_parts, steps, all_out), (gains, readings) = samples, scratch
+        history, slots, all_seen, skipped, all_scales, all_widths, overlaps, latest = memory
+        (table, slot_count, thinning), kept = plan, range(place[1], place[2], place[3])
+        dimensions = all_parts.shape[1] if is_joint else 1
+        settings: Settings = groups.with_axes(numbers, axes, axes * dimensions)
+        length, size = all_parts.shape[2] // axes, slot_count * GROUP
+        ones = lanes.faded_sums(lanes.load(_ONES, 0), settings.keep)
+        row_lines = history[0].size * history.itemsize // _CACHE_LINE
+        ahead = min(-(-row_lines * GROUP // length), 32) if len(all_parts) > 1 else 0
+        for number in range(len(all_parts)):
+            row = place[0] + number
+            parts, out, points = all_parts[number, :dimensions], all_out[number], history[row]
+            scales, widths, slot, seen = all_scales[row], all_widths[row], slots[row], all_seen[row]
+            f = overlaps[row]
+            overlap, reading = Overlap(f[0], f[1], f[2], f[3], f[4]), latest[row]
+            at, line, done = 0, 0, max(-(kept.start // kept.step), 0)
+            while at < length:
+                # Short rows would otherwise wait for each history to come from memory.
+                for _ in range(ahead if line < row_lines else 0):
+                    simd.prefetch(history, ((row + 1) * row_lines + line) * _CACHE_LINE)
+                    line += 1
+
+                first, filled = slot * GROUP, seen & GROUP - 1
+                stop, end = at + GROUP, first + GROUP
+                is_whole = not filled and stop <= length
+                is_whole = is_whole and _take_whole_group(parts, at, axes, points, first)
+                if not is_whole:
+                    stop, end = groups.fill(parts, at, axes, points, first + filled, end)
+                if not slot and points.shape[1] > size:
+                    for axis in range(axes * dimensions):
+                        simd.store(points[axis], size, lanes.load(points[axis], 0))
+                taken = end - first - filled
+
+                age, nearest, volume, has_scale = settings.oldest, 0.0, 0.0, True
+                for dimension in range(dimensions):
+                    age = min(age, scales[dimension, _AGE])
+                if age == 1 and taken and not filled:  # the scale has just started again
+                    overlap = Overlap(0.0, 0.0, 0.0, 0.0, 0.0)
+                is_kept = (
+                    thinning == 1
+                    or age == 0
+                    or group_rules.is_sampled(seen >> 5, thinning, slot_count)
+                )
+                for dimension in range(dimensions):
+                    scale, width = groups.load_scale(scales[dimension]), widths[dimension]
+                    if taken and not filled:
+                        step = np.nan
+                        if len(steps):
+                            step = steps[number, dimension, _first_valid(parts, at, axes)]
+                        widths[dimension] = group_rules.kernel_width(scale, step, settings)
+                        overlap = group_rules.rewiden(overlap, width, widths[dimension], settings)
+                        width = widths[dimension]
+                    has_scale &= width > 0
+                    nearest = max(nearest, group_rules.nearest_lag(scale))
+                    volume += group_rules.log_volume(width, settings)
+                    for axis in range(axes):
+                        gains[axes * dimension + axis] = _ROOT_SLOPE / width
+                    if end == first + GROUP:
+                        x, y = groups.stored_group(points, axes * dimension, first, axes)
+                        scale = group_rules.track(scale, x, y, is_kept, settings)
+                        groups.save(scale, scales[dimension])
+                        is_kept |= scale.age == 1 and age != 1
+
+                if has_scale and taken:
+                    cycled = slot_count - 1 + (seen >> 5 & CYCLE - 1)
+                    lags = table[int(age) if age < settings.oldest else cycled]
+                    means, squares = _sum_lags(
+                        points, first, size, lags, int(nearest), gains, axes * dimensions
+                    )
+                    found = group_rules.recur(overlap, means, squares, ones, volume, settings)
+                    entropies = simd.convert(found.entropies, np.float64)
+                    overlap = found.overlap if end == first + GROUP else overlap
+                else:
+                    entropies = simd.convert(lanes.load(_ONES, 0), np.float64) * reading
+
+                next_kept = kept.start + done * kept.step
+                if is_whole and kept.step == 1 and next_kept == at and stop <= kept.stop:
+                    simd.store(out, done, entropies)
+                    done, reading = done + GROUP, lanes.last(entropies)
+                else:
+                    simd.store(readings, LANES, entropies)
+                    readings[LANES - 1 + filled] = reading
+                    if next_kept < min(stop, kept.stop):
+                        times, lane = range(at, stop), LANES - 1 + filled
+                        _report(parts, times, axes, readings, lane, kept, out)
+                        done += (min(stop, kept.stop) - 1 - next_kept) // kept.step + 1
+                    reading = readings[LANES - 1 + filled + taken]
+                if end == first + GROUP and is_kept:
+                    slot = slot + 1 if slot + 1 < slot_count else 0
+                at, seen = stop, seen + taken
+            skipped[row] += length - (seen - all_seen[row])
+            slots[row], all_seen[row], latest[row] = slot, seen, reading
+            groups.save(overlap, f)
+
+    advance_rows.__qualname__ = f"advance_rows_{axes}_{is_joint}"
+    return kernel(advance_rows)

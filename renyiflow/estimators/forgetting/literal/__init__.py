@@ -1,0 +1,1 @@
+"""The equations as the paper prints them, which `ForgettingEntropy.paper` runs."""
