@@ -23,7 +23,6 @@ def streaming():
         "Exact": rf.ExactEntropy,
         "L = 50,000": partial(paper, 0.002, 50_000),
         "L = 50,000, tracked": partial(paper, 0.002, 50_000, track_scale=True),
-        "L = 50,000, guarded": partial(rf.ForgettingEntropy, 0.002, 50_000),
     }
     baseline = partial(paper(0.002, 100, SIGMA).update, noise(SAMPLES))
     for iq in False, True:

@@ -46,7 +46,7 @@ FEATURES = {
     "Eq. 7": estimating(lambda: rf.ForgettingEntropy.paper(0.002, 100, 0.1)),
     "Defaults": estimating(rf.ForgettingEntropy, command="entropy", hosted="entropy"),
     "L = 5,000": estimating(
-        lambda: rf.ForgettingEntropy(window=5000), command="entropy --window 5000", most_channels=64
+        lambda: rf.ForgettingEntropy.paper(0.002, 5000, 0.1, True), most_channels=64
     ),
     "Exact": estimating(rf.ExactEntropy, command="entropy --exact", most_channels=4096),
     "Joint": Feature(lambda _: b.JointEntropy(), joint, least_channels=2, most_channels=2),

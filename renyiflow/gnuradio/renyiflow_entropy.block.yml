@@ -51,7 +51,7 @@ templates:
   make: hosting.entropy(${type.iq}, ${vlen}, ${every}, ${scale}, window=${window}, forgetting=${forgetting})
 
 documentation: |-
-  Quadratic Renyi entropy in nats, over about the last 1/Forgetting samples. It reads 0 until
-  the first estimate.
+  Quadratic Renyi entropy in nats, over about the last 1/Forgetting samples. It reads NaN until
+  the first estimate. For shape without level use Scale First.
 
 file_format: 1

@@ -54,6 +54,9 @@ class Kernels:
             module.compile()
         except (RuntimeError, OSError, ImportError) as error:
             raise DeviceError(f"CuPy cannot load its compiler: {INSTALL} ({error})") from None
+        except cupy.cuda.compiler.CompileException as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise DeviceError(f"the kernels do not compile for this card: {cause}") from None
         self._function = functools.cache(module.get_function)
 
     def by_row(self, name: str, arguments: Any) -> None:

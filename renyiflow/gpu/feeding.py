@@ -109,7 +109,8 @@ class Feeder:
             self._down.record(slot.passed)
 
     def finish(self) -> None:
-        """Wait for the readings that are still on their way to the host."""
+        """Wait for the readings that are still on their way to the host, and for uploads."""
+        self._up.synchronize()  # or the pool could hand out a pinned buffer that is being read
         for slot in self._ring:
             if slot.fetch:
                 slot.settle()

@@ -178,4 +178,5 @@ class Scaling(_Sequence):
             for times in self._feeder.batches(samples, self._arguments):
                 self._point_at({"output": scaled[:, times.start :]})
                 self._kernels(is_wide).launch("scale", len(samples), NARROW, self._arguments)
+            self._feeder.finish()
             return scaled

@@ -259,3 +259,34 @@ def test_clips_stop_on_a_full_disk_and_events_go_on(run, monkeypatch, is_foresee
         status, _, err = run("monitor a.cu8 --events events.jsonl --clips clips")
     assert status == 0 and "clips have stopped" in err
     assert len(logged()) == 2 and not list(Path("clips").iterdir())
+
+
+def test_repeating_a_refused_run_with_a_checkpoint_costs_nothing():
+    samples = np.load("capture.npy").astype("f4")
+    np.r_[samples, samples].tofile("longer.f32")
+    for _ in range(3):
+        graph = b.ArraySource(samples, chunk_length=100) | b.RawSink("longer.f32")
+        with contextlib.suppress(OverwriteError):
+            graph.run("checkpoint", progress=graph.stop)
+        assert np.fromfile("longer.f32", "f4").size == 2 * samples.size
+
+
+def test_labels_laid_out_as_events_are_not_taken_for_a_log():
+    Path("labels.jsonl").write_text('{"kind": "signal", "channel": 0, "start": 1, "stop": 9}\n')
+    with pytest.raises(OverwriteError):
+        (b.FileSource("a.cu8") | b.Monitor() | b.EventSink("labels.jsonl")).run()
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "notes.sigmf-meta", "h.sigmf-meta"])
+def test_an_edited_result_is_kept(name):
+    def run():
+        source = b.FileSource("a.cu8")
+        sinks = b.EventSink("events.jsonl") | b.AnnotationSink("notes.sigmf-meta", source)
+        (source | b.Monitor() | sinks | b.SigMFSink("h")).run()
+
+    run()
+    run()
+    Path(name).write_text(edited := Path(name).read_text() + "\n")
+    with pytest.raises(OverwriteError):
+        run()
+    assert Path(name).read_text() == edited

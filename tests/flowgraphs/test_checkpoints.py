@@ -12,6 +12,7 @@ from renyiflow.blocks import (
     ArraySource,
     Callback,
     Channeliser,
+    Collect,
     CsvSink,
     Entropy,
     FileSource,
@@ -24,7 +25,7 @@ from renyiflow.blocks import (
     Stack,
 )
 from renyiflow.errors import CheckpointError
-from renyiflow.flowgraphs import Block, Map, check_block, runner
+from renyiflow.flowgraphs import Block, Map, Source, check_block, runner
 from tests.reference import draw
 
 OUTPUTS = ["h.csv", "h.npy", "h.png", "h.sigmf-data", "h.sigmf-meta"]
@@ -291,3 +292,23 @@ def test_saving_does_not_read_the_recording_again():
     source.recording.read = lambda *place: reads.append(place) or read(*place)
     source.run("state", checkpoint_interval=0)
     assert reads == [(0, 999)]
+
+
+class Ramp(Source):
+    """Its attributes have names that a source's own state might have, and one is set unseen."""
+
+    def __init__(self):
+        self.time, self.tuning, self.names = 0, "A", 7
+
+    def generate(self):
+        while self.time < 30:
+            vars(self)["calls"] = getattr(self, "calls", 0) + 1
+            self.time += 10
+            yield self.emit(np.full(10, self.time + self.calls))
+
+
+def test_a_users_attributes_may_have_any_name():
+    first = Ramp() | Collect()
+    first.run("state", progress=first.stop)
+    assert (Ramp() | (sink := Collect())).run("state").resumed
+    assert sink.samples[0, ::10].tolist() == [11, 22, 33]

@@ -286,3 +286,40 @@ class Misnamed(Block):
 def test_the_check_sees_an_untrue_description(block, words):
     with pytest.raises(AssertionError, match=words):
         check_block(block)
+
+
+@pytest.mark.parametrize("length", [1, 50])
+def test_reordered_carriers_keep_their_names(length):
+    x = np.exp(1j * np.outer([0.1, 0.2, 0.3], np.arange(1, 101)))
+    chunks = b.ArraySource(x, names="abc", chunk_length=length) | (lambda x: x[[2, 0, 1]])
+    assert {chunk.stream.names for chunk in chunks} == {("c", "a", "b")}
+
+
+@pytest.mark.parametrize("join", [b.Stack, b.Add])
+def test_a_fan_in_keeps_the_time_of_its_first_input(join):
+    other = b.ArraySource(band(None, 1), RATE, tags=[Tag(0, "time", NOON + 3600)])
+    event = only_event(join(tuned(band()), other), b.Monitor())
+    assert seconds_of(event) == pytest.approx(NOON + START / RATE, abs=0.01)
+
+
+def test_a_sum_keeps_the_tuning_of_its_first_input():
+    event = only_event(b.Add(tuned(band()), tuned(band(None, 1), 2 * TUNING)), b.Monitor())
+    assert event["frequency"] == TUNING
+
+
+def test_a_recording_with_no_rate_cannot_date_an_event():
+    assert "time" not in only_event(b.ArraySource(band(), tags=[Tag(0, "time", NOON)]), b.Monitor())
+
+
+def test_a_recorded_channel_has_its_own_frequency(folder):
+    collect(tuned(band()), b.Channeliser(4), lambda x: x[3:], b.SigMFSink("one"))
+    assert Tag(0, "frequency", TUNING + RATE / 4) in b.FileSource("one.sigmf-meta").tags
+
+
+def test_tags_follow_a_change_of_rate():
+    def halve(chunks):
+        for chunk in chunks:
+            yield chunk.with_samples(chunk.samples[:, ::2], start=chunk.start // 2, rate=RATE / 2)
+
+    source = b.ArraySource(np.zeros(1000), RATE, tags=[Tag(600, "mark", 1)], chunk_length=200)
+    assert [tag.index for chunk in source | halve for tag in chunk.tags] == [300]

@@ -41,7 +41,8 @@ def test_resumes_to_the_output_of_an_unbroken_run(version, folder):
     graph().run()
     expected = np.load("h.npy")
     shutil.copytree(version, folder, dirs_exist_ok=True)
-    assert (stored := np.load("h.npy")).shape[1] == 6 < expected.shape[1]
+    stored = np.load("h.npy")
+    assert stored.shape[1] == 6 < expected.shape[1]
     assert graph().run("checkpoint").resumed
     resumed = np.load("h.npy")
     np.testing.assert_array_equal(resumed[:, :6], stored)

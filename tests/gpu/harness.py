@@ -132,6 +132,10 @@ class DeviceArray:
         return out
 
 
+class CompileException(Exception):
+    pass
+
+
 class Card(types.ModuleType):
     """Put one in `sys.modules["cupy"]`. `edit` changes the kernels' source, to plant a fault."""
 
@@ -144,6 +148,7 @@ class Card(types.ModuleType):
         self.cuda = types.SimpleNamespace(
             Stream=Stream,
             Event=Event,
+            compiler=types.SimpleNamespace(CompileException=CompileException),
             get_current_stream=lambda: self.stream,
             alloc_pinned_memory=bytearray,
             runtime=types.SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),

@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 
 import renyiflow as rf
 from renyiflow.blocks import ArraySource, FileSource, Scaler, Stack
+from renyiflow.dsp.scaling import RunningScale
 from renyiflow.errors import DeviceError, ParameterError
 from renyiflow.gpu import feeding
-from tests.gpu.harness import DeviceArray, Stream
+from tests.gpu.harness import CompileException, DeviceArray, Stream
 from tests.reference import draw
 
 X = draw("gaussian", (2, 3000)).astype(np.float32)
@@ -135,3 +136,20 @@ def test_without_a_gpu_cuda_fails_and_auto_does_not(harness, monkeypatch):
     assert paper("auto", 1).update(np.zeros(1 << 20)).shape == (1 << 20,)
     with pytest.raises(ParameterError, match="cpu, cuda or auto"):
         paper("gpu")
+
+
+def test_a_card_that_is_too_old_is_named_and_auto_falls_back(harness):
+    def refuse():
+        raise CompileException("nvrtc: error: invalid value for --gpu-architecture")
+
+    harness().RawModule = lambda **_: types.SimpleNamespace(compile=refuse)
+    with pytest.raises(DeviceError, match="do not compile for this card: nvrtc"):
+        paper().update(X)
+    assert paper("auto", 1).update(np.zeros(1 << 20)).shape == (1 << 20,)
+
+
+def test_a_scaler_waits_for_its_upload(harness):
+    harness()
+    scale = RunningScale(device="cuda")
+    scale.update(X)
+    assert not scale._gpu._feeder._up.queue

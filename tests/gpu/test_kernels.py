@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
 from renyiflow.blocks import ArraySource, Collect, Entropy, FileSource, Scaler
+from renyiflow.estimators.forgetting import lags
 from renyiflow.flowgraphs import check_block
 from tests import reference
 from tests.estimators.test_defaults import FAULTS
@@ -66,6 +67,14 @@ def test_every_guard(cupy, kind, resident):
     gpu, cpu = rf.ForgettingEntropy(device="cuda"), rf.ForgettingEntropy()
     assert_close(gpu.update(cupy.asarray(x) if resident else x), cpu.update(x))
     assert_array_equal(gpu.skipped, cpu.skipped)
+
+
+@pytest.mark.parametrize("forgetting", [0.3, 1e-7])
+def test_short_and_thinned_histories_on_a_large_offset(cupy, forgetting, monkeypatch):
+    monkeypatch.setattr(lags, "_MOST_SLOTS", 16)
+    x = narrow(np.sin(np.arange(6000) / 40) + draw("gaussian", (2, 6000)) * [[0], [1]] + 1000)
+    gpu, cpu = (rf.ForgettingEntropy(forgetting, device=each) for each in ("cuda", "cpu"))
+    assert_close(in_pieces(gpu.update, x), cpu.update(x))
 
 
 def test_scattered_invalid_samples_with_known_steps(cupy):

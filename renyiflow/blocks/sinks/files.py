@@ -203,8 +203,8 @@ class SigMFSink(FileSink):
 
     def open(self) -> None:
         fields = sigmf.as_written_by_us(self._meta)
-        is_ours = fields and not fields["annotations"]
-        is_ours = is_ours and (self.count or origin_of(self._meta, _METADATA) is not Origin.OTHER)
+        is_edited = not self.count and origin_of(self._meta, _METADATA) is Origin.OTHER
+        is_ours = fields and not fields["annotations"] and not is_edited
         if holds_data(self._meta) and not (self.file.force or is_ours):
             raise OverwriteError.of(self._meta, "holds metadata that this run would not write")
         super().open()
