@@ -29,7 +29,7 @@ from renyiflow.flowgraphs.chunk import tags_within
 from renyiflow.flowgraphs.decimation import Decimation
 from renyiflow.flowgraphs.ends import CHUNK_SAMPLES
 from renyiflow.formats.recording import Recording
-from renyiflow.numerics.samples import Array, check_shape, shape_of
+from renyiflow.numerics.samples import Array, as_samples, check_shape, shape_of, warn_if_transposed
 from renyiflow.numerics.threads import single_threaded
 
 PIECE_SAMPLES = 1 << 23  # over all channels
@@ -83,6 +83,7 @@ class _Job:
 
     def run(self, state: State, arrays: Iterable[Array], start: int) -> _Outcome:
         estimator, readings = ForgettingEntropy(**self.settings), []
+        estimator.doubts_shape = False
         estimator.restore(state)
         before = estimator.skipped
         with single_threaded():
@@ -182,11 +183,11 @@ def entropy_track(
     if isinstance(samples, FileSource | str | os.PathLike):
         source = samples if isinstance(samples, FileSource) else FileSource(samples)
         return dask.array.block([track(job.cut_recording(source), source.recording.channels)])
-    array = dask.array.asarray(samples)
+    array = dask.array.asarray(as_samples(samples) if hasattr(samples, "columns") else samples)
     if not array.size > 0:
         raise ParameterError(f"the array's shape must be known, and not empty: it is {array.shape}")
     check_shape(array.shape)
-    rows = dask.array.atleast_2d(array)
+    warn_if_transposed(rows := dask.array.atleast_2d(array))
     if min(rows.chunks[1][:-1], default=math.inf) < _LEADS * job.lead or 0 in rows.chunks[1]:
         length = _LEADS * job.lead
         rows = rows.rechunk((min(max(PIECE_SAMPLES // length, 1), rows.chunksize[0]), length))

@@ -62,7 +62,8 @@ def _lags(frame: int) -> Array:
     """
     numbers = np.random.RandomState(0).permutation(frame // 2)
     firsts = np.arange(0, frame, LANES).repeat(LAGS)
-    spread = (firsts + 2 * numbers + numbers % 2) % frame
+    parities = [int(number).bit_count() % 2 for number in numbers]  # even under any modulus
+    spread = (firsts + 2 * numbers + parities) % frame
     return np.append(np.rint(_LAG_FRACTIONS * frame), spread).astype(np.int64)
 
 
@@ -95,16 +96,20 @@ def _patch(points: Array, frame: int) -> None:
 
 @inlined
 def _least_move_squared(unit: Array, frame: int) -> float:
-    """The quantiser's step, squared. It is zero unless an axis holds a value for three samples."""
-    least = stillest = simd.splat(np.float32(-np.inf))  # negated
+    """The quantiser's step, squared. It is zero unless a moving axis rests for three samples."""
+    least, is_held = np.inf, False
     for axis in range(len(unit)):
-        for first in range(0, frame, LANES):
+        moved = stillest = simd.splat(np.float32(-np.inf))  # negated
+        for start in range(0, frame, LANES):
+            first = min(start, frame - LANES - 2)
             move = simd.load(unit[axis], first + 1) - simd.load(unit[axis], first)
-            # 0/0 makes NaN of no move, and `maximum` then keeps its second argument.
-            least = simd.maximum((0.0 - move * move) * (move / move), least)
             later = simd.load(unit[axis], first + 2) - simd.load(unit[axis], first)
+            # 0/0 makes NaN of no move, and `maximum` then keeps its second argument.
+            moved = simd.maximum((0.0 - move * move) * (move / move), moved)
             stillest = simd.maximum(0.0 - simd.fma(move, move, later * later), stillest)
-    return 0.0 if simd.greatest(stillest) else float(-simd.greatest(least))
+        least = min(least, -simd.greatest(moved))
+        is_held |= simd.greatest(stillest) == 0 and simd.greatest(moved) > -np.inf
+    return float(least) if is_held else 0.0
 
 
 @inlined

@@ -37,8 +37,9 @@ def choose_sigma(points: Array, step: float = math.nan, standing_for: int = 0) -
     if count > _ENOUGH:
         # Drawn at random because a stride could fall in step with a periodic signal.
         few = points[:, np.random.default_rng(0).integers(count, size=_ENOUGH)]
+        # Where most are one value, the rest are too few in a draw.
+        few = points if (few[:, 1:] == few[:, :-1]).all(axis=0).mean() > 0.45 else few
     spreads = [_spread(axis) for axis in few if axis.min() < axis.max()]
-    spreads = spreads or [_spread(axis) for axis in points if axis.min() < axis.max()]
     if not spreads:
         return None
     deviations, steps = np.transpose(spreads)
@@ -49,11 +50,16 @@ def choose_sigma(points: Array, step: float = math.nan, standing_for: int = 0) -
 
 
 def _spread(values: Array) -> tuple[float, float]:
-    """A deviation that outliers do not move, and the usual gap between distinct values."""
+    """A deviation that outliers do not move, and the gap between values that a quantiser leaves."""
     ordered = np.sort(values)
     offsets, gaps = np.abs(ordered - ordered[len(ordered) // 2]), np.diff(ordered)
     robust = _MEDIAN_TO_DEVIATION * _lower_median(offsets[offsets > 0])
-    return min(robust, float(ordered.std())), _lower_median(gaps[gaps > 0])
+    gaps = gaps[gaps > 0]
+    # Values that seldom repeat lie as far apart as they are few, which says nothing of a quantiser.
+    do_repeat, least = 2 * len(gaps) < np.count_nonzero(offsets), gaps.min()
+    is_lattice = np.all(np.abs((gaps[:64] + least / 2) % least - least / 2) < least / 100)
+    step = _lower_median(gaps) if do_repeat else least * is_lattice
+    return min(robust, float(ordered.std())), step
 
 
 def _lower_median(values: Array) -> float:

@@ -87,8 +87,8 @@ def parameters_from_version_1(old: dict[str, str], present: dict[str, str]) -> d
     """The estimator's default gap has changed, and `paper` no longer reports one."""
 
     def renewed(text: str, now: str | None) -> str:
-        without = re.sub(r"\['gap', \d+\], ", "", text)
-        return now if now and without == re.sub(r"\['gap', \d+\], ", "", now) else text
+        without = re.sub(r"\['gap', \w+\], ", "", text)
+        return now if now and without == re.sub(r"\['gap', \w+\], ", "", now) else text
 
     is_ours = "scale" in old and "estimator" in old
     return {k: renewed(v, present.get(k)) for k, v in old.items() if not (is_ours and k == "gap")}

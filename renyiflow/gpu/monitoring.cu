@@ -118,15 +118,19 @@ KERNEL(NARROW) sum_frames(const Arguments s) {
   }
   __syncthreads();
 
-  bool is_quantised = false;
   float least = 1e30f, wide_sum = 0, narrow_sum = 0;
-  for (int at = threadIdx.x; at < 2 * size; at += NARROW) {
-    const float move = unit[(at + 2) % (2 * size)] - unit[at];
-    if (move != 0) least = fminf(least, move * move);
-    is_quantised |= at % 2 < AXES && move == 0 && unit[(at + 4) % (2 * size)] == unit[at];
+  bool is_held = false;
+  for (int axis = 0; axis < AXES; ++axis) {
+    bool moves = false, rests = false;
+    for (int at = 2 * threadIdx.x + axis; at < 2 * size - 4; at += 2 * NARROW) {
+      const float move = unit[at + 2] - unit[at];
+      if (move != 0) least = fminf(least, move * move), moves = true;
+      rests |= move == 0 && unit[at + 4] == unit[at];
+    }
+    const bool any_moves = __syncthreads_count(moves), any_rests = __syncthreads_count(rests);
+    is_held |= any_moves && any_rests;
   }
-  const double narrow = rules::frame_kernel_variance(
-      __syncthreads_count(is_quantised) ? over_block(least, true) : 0.0);
+  const double narrow = rules::frame_kernel_variance(is_held ? over_block(least, true) : 0.0);
   const float wide_slope = -HALF_LOG2_E, narrow_slope = wide_slope / narrow;
   for (int index = threadIdx.x; index < size; index += NARROW) {
     for (int tap = 0; tap < s.taps; ++tap) {

@@ -49,7 +49,9 @@ def _by_columns(table: Any) -> Array:
     """A DataFrame has a row for each time, so its columns are the channels."""
     columns = [np.asarray(table[name]) for name in table.columns]
     for name, column in zip(table.columns, columns, strict=True):
-        if column.dtype.kind not in "biufc" or column.ndim != 1:
+        if column.ndim != 1:
+            raise ParameterError(f"several columns are named {name!r}: give each its own name")
+        if column.dtype.kind not in "biufc":
             raise ParameterError(
                 f"the column {name!r} is not one of numbers: drop it, or make it the index"
             )
@@ -59,7 +61,7 @@ def _by_columns(table: Any) -> Array:
 def warn_if_transposed(rows: Array) -> None:
     """Call it with a stream's first samples."""
     channels, length = len(rows), rows.shape[-1]
-    if channels >= max(100, (16 if length < 64 else 1000) * length):
+    if channels >= max(64, (16 if length < 64 else 100) * length):
         warnings.warn(
             f"samples are read as (channels, time), and these are {channels:,} channels of "
             f"{length:,} sample(s): if they are (time, channels), pass their transpose",

@@ -59,9 +59,10 @@ def test_white_noise_has_the_stated_means_and_spreads(kind, axes):
 
 
 @pytest.mark.parametrize("frame", [32, 64, 256, 4096])
-def test_a_carrier_that_turns_once_a_frame_has_its_batch_entropy(frame):
-    periods = np.r_[3, 4, 8, frame / 2, frame, np.geomspace(2.1, frame, 60)]
-    x = np.exp(2j * np.pi * np.arange(8 * frame) / periods[:, None] + 0.2j)
+@pytest.mark.parametrize("phase", [0, 0.2])
+def test_a_carrier_that_turns_once_a_frame_has_its_batch_entropy(frame, phase):
+    periods = np.r_[2, 3, 4, 8, frame / 2, frame, np.geomspace(2.1, frame, 60)]
+    x = np.exp(2j * np.pi * np.arange(8 * frame) / periods[:, None] + 1j * phase)
     expected = [rf.entropy(row[:frame], sigma=0.25 * 0.5**0.5) for row in x]
     assert_allclose(frame_statistics(x, frame).entropy.mean(axis=1), expected, atol=0.3)
 

@@ -31,12 +31,12 @@ def test_a_chosen_width_does_not_resolve_the_quantiser(kind):
 
 @BOTH
 @pytest.mark.parametrize("length", [50, 4000])
-def test_a_silent_start_counts_but_does_not_choose_the_width(kind, length):
+def test_a_silent_start_counts(kind, length):
     x = np.r_[np.zeros(6000), draw(kind, length)]
     estimator = rf.ExactEntropy()
     entropies = in_pieces(estimator.update, x)
     assert_array_equal(entropies[:6000], np.nan)
-    assert 0.08 < estimator.sigma[0] < 1
+    assert_allclose(entropies[-1], rf.entropy(x), atol=0.1)
     assert_allclose(entropies[-1], rf.entropy(x, 2, estimator.sigma[0]), atol=1e-4)
     assert_allclose(entropies, rf.ExactEntropy().update(x), rtol=0, atol=1e-6)
 

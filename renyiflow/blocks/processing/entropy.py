@@ -37,6 +37,7 @@ class Entropy(Block):
         if estimator and settings:
             raise ParameterError(f"give {', '.join(settings)} to the estimator, not beside it")
         self.estimator = estimator or ForgettingEntropy(**settings)
+        self.estimator.doubts_shape = False  # a chunk may be short
         self._decimation = Decimation(every)
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:

@@ -18,6 +18,7 @@ from renyiflow.numerics.samples import (
     as_samples,
     axes_of,
     check_same_stream,
+    warn_if_transposed,
 )
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import TILE_SAMPLES, run_by_rows
@@ -126,6 +127,8 @@ class MinimumEntropyFilter:
             return Filtered(prediction, wanted - prediction)
 
     def _advance(self, inputs: Array, desired: Array, out: Array) -> None:
+        if not self._state:
+            warn_if_transposed(out)
         self._state = self._state or self._fresh_state(len(out), axes_of(out.dtype))
         check_same_stream(out, self._state["weights"].shape)
 

@@ -65,6 +65,8 @@ class ExactEntropy:
             low. There is then no estimate until two samples have come within about 4σ.
     """
 
+    doubts_shape = True  # whether to warn of samples that look transposed
+
     def __init__(self, sigma: float | None = None, *, self_terms: bool = True) -> None:
         self._sigma = None if sigma is None else require_sigma(sigma)
         self._self_terms = bool(self_terms)
@@ -98,7 +100,8 @@ class ExactEntropy:
         check_keep(keep)
         rows, out = as_rows(samples), as_rows(entropies)
         if not self._channels:
-            warn_if_transposed(rows)
+            if self.doubts_shape:
+                warn_if_transposed(rows)
             self._channels = [self._fresh_channel(*shape_of(rows)[1:]) for _ in rows]
         check_same_stream(rows, self._shape, dimensions=self._shape[2])
         if rows.ndim == 3:
@@ -203,10 +206,7 @@ class _Channel:
         """Choose the width again, and start over with it unless the old one reads the same."""
         count, points, weights = self.count, reservoir.points, reservoir.weights(self.count)
         step = step if step >= 0 else reservoir.step()
-        if reservoir.is_whole:
-            sigma = choose_sigma(points, step)
-        else:
-            sigma = choose_sigma(reservoir.with_silence(count), step, min(count, _FINEST))
+        sigma = choose_sigma(reservoir.with_silence(count), step, min(count, _FINEST))
         if not sigma:
             return
         # Pairs of the copies that one point stands for are left out, unless they really are copies.

@@ -8,7 +8,8 @@ from renyiflow.numerics.groups import lattice_step
 from renyiflow.numerics.samples import Array, valid_mask
 
 _MOST = 4096  # points. Then half are dropped
-_RECENT = 257
+_RECENT = 257  # samples in a row, in which to look for a quantiser's step
+_COPIES = 1 << 13  # of a silent point. For more, the others are thinned instead
 _REVIEW = 256  # new points, after which the width is reviewed
 
 
@@ -29,6 +30,7 @@ class Reservoir:
         self.points = np.empty((axes, 0))
         self.silence = 0  # further copies of the first point
         self._recent = self.points  # the last few samples in a row
+        self._steps = np.empty(0)  # that those showed, for each point
         self._stride = 1
         self._position = 0  # samples since the stride last changed
 
@@ -37,8 +39,8 @@ class Reservoir:
         return self._stride == 1
 
     def step(self) -> float:
-        """The quantiser's, or NaN. It shows in consecutive samples even behind a changing gain."""
-        return lattice_step(self._recent[:, valid_mask(self._recent)]) or np.nan
+        """The quantiser's, for most of the stream, or NaN."""
+        return float(np.median(self._steps)) or np.nan
 
     def weights(self, count: int) -> Array:
         """How many of `count` samples each point stands for."""
@@ -46,26 +48,35 @@ class Reservoir:
         return np.append(self.silence + 1, np.full(others, (count - self.silence - 1) / others))
 
     def with_silence(self, count: int) -> Array:
-        """The points, with the silence in its true share, or at most 3/4."""
-        copies = min(round(self.silence / self.weights(count)[-1]), 3 * self.points.shape[1])
-        return np.hstack([self.points[:, :1].repeat(copies, axis=1), self.points])
+        """The points, with the silence in its true share."""
+        copies = self.silence / self.weights(count)[-1]
+        every = max(min(int(copies / _COPIES), self.points.shape[1] // 64), 1)
+        silence = self.points[:, :1].repeat(min(round(copies / every), 4 * _COPIES), axis=1)
+        return np.hstack([silence, self.points[:, ::every]])
 
     def take(self, points: Array) -> tuple[int, bool]:
         """Look at points up to the next review. Returns how many, and whether it is due."""
         if self.points.shape[1] == _MOST:
             pairs = np.arange(_MOST // 2)
-            self.points = self.points.take(2 * pairs + _scrambled(pairs) % 2, axis=1)
+            kept = 2 * pairs + _scrambled(pairs) % 2
+            self.points, self._steps = self.points.take(kept, axis=1), self._steps[kept]
             self._stride, self._position = 2 * self._stride, 0
         points = points[:, : _MOST * self._stride]
         usable = self._candidates(points)
         held = self.points.shape[1]
-        wanted = (1 << held.bit_length()) - held if self.is_whole else _REVIEW - held % _REVIEW
+        # After silence the width depends on how much has come since, so reviews are closer.
+        every = 1 << max(held.bit_length() - (6 if self.silence else 1), 0)
+        every = every if self.is_whole or self.silence else _REVIEW
+        wanted = every - held % every
         self.points = np.ascontiguousarray(np.hstack([self.points, points[:, usable[:wanted]]]))
         is_due = len(usable) >= wanted
         count = int(usable[wanted - 1]) + 1 if is_due else points.shape[1]
         self._position += count
         latest = points[:, max(count - _RECENT, 0) : count]
         self._recent = np.hstack([self._recent, latest])[:, -_RECENT:]
+        if is_due:  # consecutive samples show a lattice even behind a changing gain
+            step = lattice_step(self._recent[:, valid_mask(self._recent)])
+            self._steps = np.append(self._steps, np.full(held + wanted - len(self._steps), step))
         return count, is_due
 
     def _candidates(self, points: Array) -> Array:
@@ -85,12 +96,16 @@ class Reservoir:
 
     def state(self) -> dict[str, Any]:
         place = {"silence": self.silence, "stride": self._stride, "position": self._position}
-        return {"points": self.points.copy(), "recent": self._recent.copy()} | place
+        return {
+            "points": self.points.copy(),
+            "recent": self._recent.copy(),
+            "steps": self._steps.copy(),
+        } | place
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> Self:
         new = cls(len(state["points"]))
         new.points, new.silence = np.array(state["points"], order="C"), state["silence"]
         new._stride, new._position = state["stride"], state["position"]
-        new._recent = np.array(state["recent"])
+        new._recent, new._steps = np.array(state["recent"]), np.array(state["steps"])
         return new

@@ -65,8 +65,11 @@ class ForgettingEntropy:
         sigma: The kernel's width, as a fraction of the tracked deviation. By default 0.1 for real
             samples and 0.25 for I/Q. For vectors it grows with the axes, to 0.37 at four.
         gap: The nearest samples that are never compared, because oversampling makes them alike.
+            By default 3, and fewer for a short memory or for vectors.
         device: "cpu", "cuda", or "auto" for a GPU if one works and the first call is large.
     """
+
+    doubts_shape = True  # whether to warn of samples that look transposed
 
     def __init__(
         self,
@@ -74,13 +77,13 @@ class ForgettingEntropy:
         window: int = 32,
         sigma: float | None = None,
         *,
-        gap: int = guarded.DEFAULT_GAP,
+        gap: int | None = None,
         device: Device = "cpu",
     ) -> None:
         self._config: guarded.Config | literal.Config = guarded.Config(
             require_positive("forgetting", forgetting, most=0.5),
             require_count("window", window, most=MAX_WINDOW),
-            require_count("gap", gap, least=0, most=MAX_WINDOW),
+            None if gap is None else require_count("gap", gap, least=0, most=MAX_WINDOW),
             None if sigma is None else require_positive("sigma", sigma, 1e-4, 1e2),
         )
         self._device = require_device(device)
@@ -171,7 +174,7 @@ class ForgettingEntropy:
         return entropies if samples.ndim > 1 else entropies[0]
 
     def _start(self, rows: Array) -> Engine:
-        if not self._restored:
+        if self.doubts_shape and not self._restored:
             warn_if_transposed(rows)
         memory = self._restored or self._config.fresh(*shape_of(rows))
         self._engine = self._choose_engine(memory, rows)

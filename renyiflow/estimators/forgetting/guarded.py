@@ -17,7 +17,6 @@ from renyiflow.numerics.samples import Array, axes_of, fits_float32
 from renyiflow.numerics.threads import TILE_SAMPLES, get_threads, run_by_rows, run_jobs
 from renyiflow.state import State
 
-DEFAULT_GAP = 3
 _SIGMAS = {1: 0.1, 2: 0.25}  # by the number of axes, as fractions of the tracked deviation
 _MEMORIES = 24  # of 1/λ samples each, after which a fresh state has forgotten that it was one
 _LEADS = 4  # in a piece at least, so that guessing is a small part of the work
@@ -35,23 +34,33 @@ def default_sigma(axes: int) -> float:
     return _SIGMAS.get(axes) or math.sqrt(2 * ratio / (1 - ratio))
 
 
+def default_gap(forgetting: float, axes: int) -> int:
+    """The nearest lags make oversampled noise read low, but a tone reads high without them.
+
+    So they are left out only while they hold little of the weight. With more than two axes they
+    may hold all of the overlap.
+    """
+    return min(int(0.0061 / forgetting), 3) if axes <= 2 else 0
+
+
 @dataclasses.dataclass(frozen=True)
 class Config:
     forgetting: float
     window: int
-    gap: int
+    gap: int | None
     sigma: float | None
 
     @property
     def lead(self) -> int:
         """The samples over which a guess at the state is made."""
-        return math.ceil(_MEMORIES * max(1 / self.forgetting, GROUP)) + self.gap
+        return math.ceil(_MEMORIES * max(1 / self.forgetting, GROUP)) + (self.gap or 0)
 
     def parameters(self) -> dict[str, Any]:
         return {"scale": "guarded"} | dataclasses.asdict(self)
 
     def plan(self, shape: tuple[int, int, int]) -> lags.Lags:
-        return lags.plan(self.forgetting, self.window, self.gap, math.prod(shape))
+        gap = default_gap(self.forgetting, math.prod(shape[1:])) if self.gap is None else self.gap
+        return lags.plan(self.forgetting, self.window, gap, math.prod(shape))
 
     def settings(self, shape: tuple[int, int, int], itemsize: int) -> Settings:
         (_, axes, dimensions), plan = shape, self.plan(shape)
