@@ -12,7 +12,7 @@ from tests.estimators.test_accuracy import WAVES, mean_error
 
 def periodic(wave):
     for period in np.exp(np.random.default_rng(1).uniform(np.log(3), np.log(20_000), 30)):
-        yield WAVES[wave](2 * np.pi * np.arange(60_000) / period + 0.3), 5000
+        yield WAVES[wave](2 * np.pi * np.arange(60_000) / period + 0.3), 12_000
 
 
 def sensors():

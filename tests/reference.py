@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 from scipy.special import erf, erfcx
 
 
@@ -104,9 +105,10 @@ def weighted_entropy(x, sigma, forgetting=0.002):
 
     Vectors are (dimensions, time), with a width for each dimension.
     """
-    recent = widen(np.atleast_2d(x))[:, : -round(5 / forgetting) : -1]
-    weights, pairs = (1 - forgetting) ** np.arange(recent.shape[1]), 1
-    for row, width in zip(recent, np.atleast_1d(sigma), strict=True):
-        pairs = pairs * kernel(row[:, None] - row, width)
-    np.fill_diagonal(pairs, 0)
-    return -np.log(weights @ pairs @ weights / (weights.sum() ** 2 - weights @ weights))
+    recent = widen(np.atleast_2d(x)[:, : -round(5 / forgetting) : -1])
+    recent = recent / np.reshape(sigma, (-1, 1))
+    points = np.vstack([recent.real, recent.imag]) if np.iscomplexobj(recent) else recent
+    weights = (1 - forgetting) ** np.arange(points.shape[1])
+    pairs = squareform(np.exp(-np.minimum(pdist(points.T, "sqeuclidean"), 200) / 2))
+    volume = len(points) * np.log(np.sqrt(2 * np.pi) * np.asarray(sigma)).mean()
+    return volume - np.log(weights @ pairs @ weights / (weights.sum() ** 2 - weights @ weights))

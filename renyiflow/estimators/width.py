@@ -10,6 +10,7 @@ from renyiflow.rules import STEP_SQUARED
 
 _SMALLEST, _LARGEST = 1e-100, 1e100
 _ENOUGH = 1 << 14  # points, to judge a spread
+_FINEST = 1 << 22  # samples. The width for more is too narrow for a few points to stand in
 _MEDIAN_TO_DEVIATION = 1.4826  # for Gaussian data
 
 
@@ -17,7 +18,7 @@ def require_sigma(sigma: object) -> float:
     return require_positive("sigma", sigma, _SMALLEST, _LARGEST)
 
 
-def balanced_width(axes: int, count: int) -> float:
+def balanced_width(axes: int, count: float) -> float:
     """In deviations, the width at which two biases cancel for Gaussian data.
 
     In d dimensions, smoothing raises the quadratic entropy by d·σ²/4, and the κ(0) self-terms
@@ -26,11 +27,13 @@ def balanced_width(axes: int, count: int) -> float:
     return float((4 * 2 ** (axes / 2) / (axes * count)) ** (1 / (axes + 2)))
 
 
-def choose_sigma(points: Array, step: float = math.nan, standing_for: int = 0) -> float | None:
+def choose_sigma(
+    points: Array, step: float = math.nan, weights: Array | None = None
+) -> float | None:
     """The `balanced_width` for (axes, n) points, or None if they are all the same.
 
     It never goes below 0.7 of a quantiser's step, which is found unless it is given.
-    The points may be `standing_for` a greater number.
+    `weights` say how many samples each point stands for, and leave the median where it is.
     """
     axes, count = points.shape
     few = points
@@ -39,17 +42,19 @@ def choose_sigma(points: Array, step: float = math.nan, standing_for: int = 0) -
         few = points[:, np.random.default_rng(0).integers(count, size=_ENOUGH)]
         # Where most are one value, the rest are too few in a draw.
         few = points if (few[:, 1:] == few[:, :-1]).all(axis=0).mean() > 0.45 else few
-    spreads = [_spread(axis) for axis in few if axis.min() < axis.max()]
+    spreads = [_spread(axis, weights) for axis in few if axis.min() < axis.max()]
     if not spreads:
         return None
     deviations, steps = np.transpose(spreads)
     # The narrower axis decides: it is the one that smoothing would blur.
-    sigma = deviations.min() * balanced_width(axes, standing_for or count)
+    sigma = deviations.min() * balanced_width(
+        axes, count if weights is None else min(weights.sum(), _FINEST)
+    )
     step = step if step >= 0 else steps.min()
     return float(np.clip(max(sigma, STEP_SQUARED**0.5 * step), _SMALLEST, _LARGEST))
 
 
-def _spread(values: Array) -> tuple[float, float]:
+def _spread(values: Array, weights: Array | None) -> tuple[float, float]:
     """A deviation that outliers do not move, and the gap between values that a quantiser leaves."""
     ordered = np.sort(values)
     offsets, gaps = np.abs(ordered - ordered[len(ordered) // 2]), np.diff(ordered)
@@ -59,7 +64,8 @@ def _spread(values: Array) -> tuple[float, float]:
     do_repeat, least = 2 * len(gaps) < np.count_nonzero(offsets), gaps.min()
     is_lattice = np.all(np.abs((gaps[:64] + least / 2) % least - least / 2) < least / 100)
     step = _lower_median(gaps) if do_repeat else least * is_lattice
-    return min(robust, float(ordered.std())), step
+    mean = np.average(values, weights=weights)
+    return min(robust, math.sqrt(np.average((values - mean) ** 2, weights=weights))), step
 
 
 def _lower_median(values: Array) -> float:

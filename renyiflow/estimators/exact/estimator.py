@@ -41,7 +41,6 @@ from renyiflow.rules import peak
 
 _COUNT, _PAIRS, _SKIPPED = range(3)  # a channel's totals; pairs are i ≠ j, in units of κ(0)
 _TOLERANCE = 0.04  # nats, by which another width must read apart to be taken up
-_FINEST = 1 << 22  # samples. The width for more is too narrow for a reservoir to judge
 
 
 class ExactEntropy:
@@ -206,7 +205,8 @@ class _Channel:
         """Choose the width again, and start over with it unless the old one reads the same."""
         count, points, weights = self.count, reservoir.points, reservoir.weights(self.count)
         step = step if step >= 0 else reservoir.step()
-        sigma = choose_sigma(reservoir.with_silence(count), step, min(count, _FINEST))
+        even_points, even_weights = reservoir.with_silence(weights)
+        sigma = choose_sigma(even_points, step, even_weights)
         if not sigma:
             return
         # Pairs of the copies that one point stands for are left out, unless they really are copies.

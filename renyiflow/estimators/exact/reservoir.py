@@ -9,7 +9,6 @@ from renyiflow.numerics.samples import Array, valid_mask
 
 _MOST = 4096  # points. Then half are dropped
 _RECENT = 257  # samples in a row, in which to look for a quantiser's step
-_COPIES = 1 << 13  # of a silent point. For more, the others are thinned instead
 _REVIEW = 256  # new points, after which the width is reviewed
 
 
@@ -47,12 +46,11 @@ class Reservoir:
         others = self.points.shape[1] - 1
         return np.append(self.silence + 1, np.full(others, (count - self.silence - 1) / others))
 
-    def with_silence(self, count: int) -> Array:
-        """The points, with the silence in its true share."""
-        copies = self.silence / self.weights(count)[-1]
-        every = max(min(int(copies / _COPIES), self.points.shape[1] // 64), 1)
-        silence = self.points[:, :1].repeat(min(round(copies / every), 4 * _COPIES), axis=1)
-        return np.hstack([silence, self.points[:, ::every]])
+    def with_silence(self, weights: Array) -> tuple[Array, Array]:
+        """Points and weights, with enough copies of a silent point to count in a median."""
+        copies = min(round(weights[0] / weights[-1]) or 1, len(weights) + 1)
+        points = np.hstack([self.points[:, :1].repeat(copies, axis=1), self.points[:, 1:]])
+        return points, np.append(np.full(copies, weights[0] / copies), weights[1:])
 
     def take(self, points: Array) -> tuple[int, bool]:
         """Look at points up to the next review. Returns how many, and whether it is due."""
