@@ -28,6 +28,7 @@ from renyiflow.flowgraphs import Chunk, Source, Stream
 from renyiflow.flowgraphs.chunk import tags_within
 from renyiflow.flowgraphs.decimation import Decimation
 from renyiflow.flowgraphs.ends import CHUNK_SAMPLES
+from renyiflow.formats.raw import RawRecording
 from renyiflow.formats.recording import Recording
 from renyiflow.numerics.samples import Array, as_samples, check_shape, shape_of, warn_if_transposed
 from renyiflow.numerics.threads import single_threaded
@@ -45,6 +46,7 @@ class _Piece(NamedTuple):
     length: int
     lead: Any  # each gives arrays, or is delayed and then does
     samples: Any
+    is_integer: bool  # and so all valid
 
 
 class _Outcome(NamedTuple):
@@ -120,7 +122,11 @@ class _Job:
         seen: Any = 0
         for piece in pieces:
             outcome = delayed(self.guess)(piece.lead, piece.samples, piece.start, seen)
-            seen = hold(seen + delayed(_count_valid)(piece.samples))
+            seen = (
+                seen + piece.length
+                if piece.is_integer
+                else hold(seen + delayed(_count_valid)(piece.samples))
+            )
             if state is not None:
                 outcome = delayed(self.confirm)(state, outcome, piece.samples, piece.start)
             outcome = hold(outcome)
@@ -137,19 +143,24 @@ class _Job:
         portable = source.portable_recording()
         length = max(PIECE_SAMPLES // recording.channels, _LEADS * self.lead)
         begin = recording.length - (source.length or 0)
+        is_integer = isinstance(recording, RawRecording) and recording.datatype.part.kind != "f"
         cuts = {*range(begin, recording.length, length), recording.length}
         cuts |= {run.position for run in recording.runs if run.position > begin}
         for first, stop in itertools.pairwise(sorted(cuts)):
             lead = _Stretch(portable, max(first - self.lead, begin), first)
             yield _Piece(
-                recording.index_of(first), stop - first, lead, _Stretch(portable, first, stop)
+                recording.index_of(first),
+                stop - first,
+                lead,
+                _Stretch(portable, first, stop),
+                is_integer,
             )
 
     def cut_array(self, rows: LazyArray) -> Iterator[_Piece]:
         start, lead = 0, list[Delayed]()
         blocks = rows.to_delayed(optimize_graph=False)[0]
         for length, block in zip(rows.chunks[1], blocks, strict=True):
-            yield _Piece(start, length, lead, [block])
+            yield _Piece(start, length, lead, [block], rows.dtype.kind not in "fc")
             start, lead = start + length, [delayed(_tail)(block, self.lead)]
 
 

@@ -1,5 +1,6 @@
 """Finds clipping, stuck stretches and invalid samples, and the quantiser's step, in raw samples."""
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -237,12 +238,14 @@ def _scan_row(channel: Any, row: int, values: Array, axes: int, start: int, foun
 
 
 @listing_kernel
-def _scan(values: Array, axes: int, start: int, state: Array, ends: bool) -> list[Finding]:
+def _scan(
+    values: Array, axes: int, start: int, state: Array, first_row: int, ends: bool
+) -> list[Finding]:
     found = [Finding(0, 0, 0, 0, 0.0)][:0]
     length = values.shape[1] // axes
-    for row in range(len(values)):
+    for row in range(first_row, first_row + len(values)):
         channel = state[row]
-        _scan_row(channel, row, values[row], axes, start, found)
+        _scan_row(channel, row, values[row - first_row], axes, start, found)
         if ends:
             _end_run(channel, row, start + length, found)
             _end_chain(channel.clipped, CLIPPING, row, found)
@@ -257,8 +260,7 @@ def scan(samples: Array, start: int, state: Array, ends: bool = False) -> list[F
     def work(rows: slice) -> None:
         values = np.ascontiguousarray(samples[rows], dtype).view(np.finfo(dtype).dtype)
         values.flags.writeable = False  # as a chunk's are, so that one compiled form serves
-        for each in _scan(values, axes_of(dtype), start, state[rows], ends):
-            found.append(each._replace(channel=rows.start + each.channel))
+        found.extend(_scan(values, axes_of(dtype), start, state, rows.start, ends))
 
     run_by_rows(work, len(samples), samples.shape[1] or 1)
-    return sorted(found, key=lambda finding: (finding.stop, *finding))
+    return sorted(found, key=attrgetter("stop", *Finding._fields))

@@ -95,21 +95,38 @@ def _patch(points: Array, frame: int) -> None:
 
 
 @inlined
-def _least_move_squared(unit: Array, frame: int) -> float:
-    """The quantiser's step, squared. It is zero unless a moving axis rests for three samples."""
-    least, is_held = np.inf, False
-    for axis in range(len(unit)):
-        moved = stillest = simd.splat(np.float32(-np.inf))  # negated
-        for start in range(0, frame, LANES):
-            first = min(start, frame - LANES - 2)
-            move = simd.load(unit[axis], first + 1) - simd.load(unit[axis], first)
-            later = simd.load(unit[axis], first + 2) - simd.load(unit[axis], first)
-            # 0/0 makes NaN of no move, and `maximum` then keeps its second argument.
-            moved = simd.maximum((0.0 - move * move) * (move / move), moved)
-            stillest = simd.maximum(0.0 - simd.fma(move, move, later * later), stillest)
-        least = min(least, -simd.greatest(moved))
-        is_held |= simd.greatest(stillest) == 0 and simd.greatest(moved) > -np.inf
-    return float(least) if is_held else 0.0
+def _rests(values: Array, frame: int) -> bool:
+    """Whether some three values in a row are the same."""
+    stillest = simd.splat(np.float32(np.inf))
+    for start in range(0, frame, LANES):
+        first = min(start, frame - LANES - 2)
+        move, later = (
+            simd.load(values, first + 1) - simd.load(values, first),
+            simd.load(values, first + 2) - simd.load(values, first),
+        )
+        stillest = simd.minimum(simd.fma(move, move, later * later), stillest)
+    return bool(simd.count(stillest > 0.0) < LANES)
+
+
+@inlined
+def _least_move_squared(values: Array, frame: int) -> float:
+    least = simd.splat(np.float32(np.inf))
+    for start in range(0, frame, LANES):
+        first = min(start, frame - LANES - 2)
+        move = simd.load(values, first + 1) - simd.load(values, first)
+        least = simd.minimum(simd.where(move * move > 0.0, move * move, np.inf), least)
+    return float(simd.least(least))
+
+
+@inlined
+def _step_squared(unit: Array, frame: int) -> float:
+    """Of the quantiser. It is zero unless an axis that moves also rests."""
+    xs, ys = unit[0], unit[-1]
+    x_rests, y_rests = _rests(xs, frame), len(unit) == 2 and _rests(ys, frame)
+    if not (x_rests or y_rests):
+        return 0.0
+    along, up = _least_move_squared(xs, frame), _least_move_squared(ys, frame)
+    return min(along, up) if (x_rests and along < np.inf) or (y_rests and up < np.inf) else 0.0
 
 
 @inlined
@@ -164,7 +181,7 @@ def _sum_frames(
                 simd.store(unit[axis], frame + first, simd.load(unit[axis], first))
         for index in range(frame):
             target[2 * index], target[2 * index + 1] = unit_xs[index], unit_ys[index] * (axes - 1)
-        narrow = rules.frame_kernel_variance(_least_move_squared(unit, frame))
+        narrow = rules.frame_kernel_variance(_step_squared(unit, frame))
         overlaps = _overlaps(unit, frame, lags, narrow)
         sums[OFFSET, number] = math.sqrt(mean_x * mean_x + mean_y * mean_y)
         sums[VARIANCE, number], sums[NARROW_VARIANCE, number] = variance, narrow

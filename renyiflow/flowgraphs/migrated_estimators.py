@@ -72,7 +72,13 @@ def _forgetting(old: State) -> State:
 def _exact(old: State) -> State:
     new = dict(old)
     opening = new.pop("opening")
-    added = opening and {"stride": 1, "position": 0, "recent": opening["points"], "steps": []}
+    added = opening and {
+        "stride": 1,
+        "position": 0,
+        "recent": opening["points"],
+        "steps": [],
+        "is_settled": False,
+    }
     return new | {"reservoir": opening and opening | added}
 
 

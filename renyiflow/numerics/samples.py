@@ -61,7 +61,7 @@ def _by_columns(table: Any) -> Array:
 def warn_if_transposed(rows: Array) -> None:
     """Call it with a stream's first samples."""
     channels, length = len(rows), rows.shape[-1]
-    if channels >= max(64, (16 if length < 64 else 100) * length):
+    if channels >= max(64, (16 if length < 64 else 100 if length < 256 else 1000) * length):
         warnings.warn(
             f"samples are read as (channels, time), and these are {channels:,} channels of "
             f"{length:,} sample(s): if they are (time, channels), pass their transpose",

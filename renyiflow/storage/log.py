@@ -20,18 +20,25 @@ _LONGEST_LINE = 1 << 16
 _FAULTS = "clipping", "stuck", "invalid", "gap"
 
 
-def is_log(path: Path, of_scan: bool = False) -> bool:
-    """Whether a file begins as the log of a monitor does, or as that of a scan."""
+def _first_line(path: Path) -> bytes:
     # A log of renyiflow 0.2 begins with NULs if logrotate has truncated it.
     with naming(path), path.open("rb") as file:
         while (line := file.readline(_LONGEST_LINE)) and not line.strip(b"\0"):
             pass
-    line = line.lstrip(b"\0")
-    if event := from_line(line):
-        # Labels may be laid out as events are, but only a detector gives a signal a score.
-        is_found = "score" in event or event["kind"] in _FAULTS
-        return is_found and ("file" in event) == of_scan
+    return line.lstrip(b"\0")
+
+
+def is_log(path: Path, of_scan: bool = False) -> bool:
+    """Whether a file begins as the log of a monitor does, or as that of a scan."""
+    if event := from_line(line := _first_line(path)):
+        return ("file" in event) == of_scan
     return not of_scan and line.startswith(b'{"kind": ') and not line.endswith(b"\n")
+
+
+def _holds_labels(path: Path) -> bool:
+    """They may be laid out as events are, but only a detector gives a signal a score."""
+    event = from_line(_first_line(path))
+    return bool(event and "score" not in event and event["kind"] not in _FAULTS)
 
 
 def require_replaceable(path: Path, of_scan: bool = False) -> None:
@@ -39,7 +46,8 @@ def require_replaceable(path: Path, of_scan: bool = False) -> None:
     if files.holds_data(path):
         if (found := origin.origin_of(path, "events")) is Origin.LIVE:
             raise OverwriteError.of(path, "is a live monitor's log, and cannot be made again")
-        if not is_log(path, of_scan):
+        may_be_labels = found is Origin.UNKNOWN and not of_scan
+        if not is_log(path, of_scan) or (may_be_labels and _holds_labels(path)):
             raise OverwriteError.of(path, f"is not a {'scan' if of_scan else 'monitor'}'s log")
         if found is Origin.OTHER and not of_scan:
             raise OverwriteError.of(path, "has been edited or renamed since it was written")

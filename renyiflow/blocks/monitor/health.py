@@ -1,5 +1,6 @@
 """The health block."""
 
+import itertools
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -85,15 +86,15 @@ class Health(Block):
 
     def _new_floors(self, findings: list[Finding], part: Chunk) -> Iterator[Floors]:
         """The power of half a step on each axis, for each channel, soon after any has changed."""
-        for found in findings:
-            if found.kind == faults.STEP:
-                yield from self._due_before(found.start * part.decimation)
-                if not self._next_floors:
-                    powers = self._floors.powers if self._floors else np.zeros(part.channels)
-                    due = (found.start | _FLOOR_EVERY - 1) * part.decimation
-                    self._next_floors = Floors(due, powers.copy())
-                power = axes_of(part.samples.dtype) * found.size**2 / 4
-                self._next_floors.powers[found.channel] = power
+        steps = (found for found in findings if found.kind == faults.STEP)
+        for last, some in itertools.groupby(steps, lambda found: found.start | _FLOOR_EVERY - 1):
+            yield from self._due_before(last * part.decimation)
+            if not self._next_floors:
+                powers = self._floors.powers if self._floors else np.zeros(part.channels)
+                self._next_floors = Floors(last * part.decimation, powers.copy())
+            sizes = {found.channel: found.size for found in some}
+            squares = np.square(list(sizes.values()))
+            self._next_floors.powers[list(sizes)] = axes_of(part.samples.dtype) * squares / 4
         yield from self._due_before(part.stop * part.decimation)
 
     def _due_before(self, index: int) -> Iterator[Floors]:

@@ -26,6 +26,7 @@ class AdaptiveFilter(Block):
         if output not in Filtered._fields:
             raise ParameterError(f"output is error or prediction, not {output!r}")
         self.estimator = MinimumEntropyFilter(taps, **settings)
+        self.estimator.doubts_shape = False  # a chunk may be short
         self._output = output
 
     def update(self, samples: Samples) -> Samples:

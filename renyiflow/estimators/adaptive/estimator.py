@@ -55,6 +55,8 @@ class MinimumEntropyFilter:
         weights: The (taps,) to start from. By default, zeros.
     """
 
+    doubts_shape = True  # whether to warn of samples that look transposed
+
     def __init__(
         self,
         taps: int = 16,
@@ -127,7 +129,7 @@ class MinimumEntropyFilter:
             return Filtered(prediction, wanted - prediction)
 
     def _advance(self, inputs: Array, desired: Array, out: Array) -> None:
-        if not self._state:
+        if self.doubts_shape and not self._state:
             warn_if_transposed(out)
         self._state = self._state or self._fresh_state(len(out), axes_of(out.dtype))
         check_same_stream(out, self._state["weights"].shape)

@@ -41,6 +41,7 @@ from renyiflow.rules import peak
 
 _COUNT, _PAIRS, _SKIPPED = range(3)  # a channel's totals; pairs are i ≠ j, in units of κ(0)
 _TOLERANCE = 0.04  # nats, by which another width must read apart to be taken up
+_SMOOTH = 0.1  # nats for a factor of e in the width. A density with no fine detail changes by less
 
 
 class ExactEntropy:
@@ -220,7 +221,10 @@ class _Channel:
             return grid, pairs, math.log((pairs + count) * peak(width**2, self.axes))
 
         grid, pairs, reading = rebuilt(sigma)
-        if reservoir.is_whole or abs(reading - rebuilt(self.sigma or sigma)[2]) > _TOLERANCE:
+        was = self.sigma or sigma
+        change = math.inf if reservoir.is_whole else abs(reading - rebuilt(was)[2])
+        reservoir.is_settled = change < _SMOOTH * abs(math.log(sigma / was))
+        if change > _TOLERANCE:
             self.sigma, self.grid, self.totals[_PAIRS] = sigma, grid, pairs
 
     def _advance(self, points: Array, self_terms: bool, out: Array) -> None:

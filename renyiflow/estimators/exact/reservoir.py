@@ -9,6 +9,7 @@ from renyiflow.numerics.samples import Array, valid_mask
 
 _MOST = 4096  # points. Then half are dropped
 _RECENT = 257  # samples in a row, in which to look for a quantiser's step
+_MOST_WAITING = 1024  # samples
 _REVIEW = 256  # new points, after which the width is reviewed
 
 
@@ -30,6 +31,9 @@ class Reservoir:
         self.silence = 0  # further copies of the first point
         self._recent = self.points  # the last few samples in a row
         self._steps = np.empty(0)  # that those showed, for each point
+        self.is_settled = False  # the width hardly matters, so it is reviewed only at doublings
+        self._waiting: list[Array] = []  # short pieces that are not yet looked at
+        self._leeway = 0  # samples that may still wait
         self._stride = 1
         self._position = 0  # samples since the stride last changed
 
@@ -54,6 +58,19 @@ class Reservoir:
 
     def take(self, points: Array) -> tuple[int, bool]:
         """Look at points up to the next review. Returns how many, and whether it is due."""
+        if (length := points.shape[1]) <= self._leeway:
+            self._waiting.append(points.copy())
+            self._leeway -= length
+            return length, False
+        self._catch_up()
+        return self._look_at(points)
+
+    def _catch_up(self) -> None:
+        if waiting := self._waiting:
+            self._waiting = []
+            self._look_at(np.hstack(waiting))
+
+    def _look_at(self, points: Array) -> tuple[int, bool]:
         if self.points.shape[1] == _MOST:
             pairs = np.arange(_MOST // 2)
             kept = 2 * pairs + _scrambled(pairs) % 2
@@ -64,12 +81,14 @@ class Reservoir:
         held = self.points.shape[1]
         # After silence the width depends on how much has come since, so reviews are closer.
         every = 1 << max(held.bit_length() - (6 if self.silence else 1), 0)
-        every = every if self.is_whole or self.silence else _REVIEW
+        every = every if self.is_whole or self.silence or self.is_settled else _REVIEW
         wanted = every - held % every
         self.points = np.ascontiguousarray(np.hstack([self.points, points[:, usable[:wanted]]]))
         is_due = len(usable) >= wanted
         count = int(usable[wanted - 1]) + 1 if is_due else points.shape[1]
         self._position += count
+        # With less than a stride for each point that is still wanted, no review can fall due.
+        self._leeway = min(max(wanted - len(usable) - 2, 0) * self._stride, _MOST_WAITING)
         latest = points[:, max(count - _RECENT, 0) : count]
         self._recent = np.hstack([self._recent, latest])[:, -_RECENT:]
         if is_due:  # consecutive samples show a lattice even behind a changing gain
@@ -93,7 +112,9 @@ class Reservoir:
         return usable
 
     def state(self) -> dict[str, Any]:
+        self._catch_up()
         place = {"silence": self.silence, "stride": self._stride, "position": self._position}
+        place["is_settled"] = self.is_settled
         return {
             "points": self.points.copy(),
             "recent": self._recent.copy(),
@@ -106,4 +127,5 @@ class Reservoir:
         new.points, new.silence = np.array(state["points"], order="C"), state["silence"]
         new._stride, new._position = state["stride"], state["position"]
         new._recent, new._steps = np.array(state["recent"]), np.array(state["steps"])
+        new.is_settled = state["is_settled"]
         return new
