@@ -41,6 +41,7 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-bench $(GNURADIO)
 	$(BIN)/python -m benchmarks.forgetting 1
 	$(BIN)/python -m benchmarks.forgetting 2
+	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.defaults
 	$(BIN)/python -m benchmarks.cores
 	$(BIN)/python -m benchmarks.commands

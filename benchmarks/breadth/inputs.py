@@ -9,7 +9,7 @@ from benchmarks.timing import best_times, heading, noise, row
 from renyiflow.flowgraphs import Chunk
 
 SAMPLES, SHORTEST = 1 << 20, 256  # in a call, and in each of its rows
-OPENING = 4096  # samples of a channel, over which widths and baselines are chosen
+OPENING = 8448  # samples of a channel, over which widths and baselines are chosen
 CALLS = 512  # of the small ones, in each timing
 
 
