@@ -114,6 +114,11 @@ def test_exact_entropy_is_swayed_by_neither_long_silence_nor_a_coarse_ending(kin
         assert rf.ExactEntropy().update(changed)[-1] == pytest.approx(rf.entropy(changed), abs=0.1)
 
 
+def test_exact_entropy_notices_a_late_end_to_a_loud_opening():
+    x = draw("gaussian", 250_000) * np.where(np.arange(250_000) < 140_000, 100, 1)
+    assert rf.ExactEntropy().update(x)[-1] == pytest.approx(rf.entropy(x), abs=0.1)
+
+
 def test_a_data_frame_is_taken_by_its_columns():
     x = draw("gaussian", (2, 3000))
     table = pd.DataFrame({"flow": x[0], "level": x[1]})

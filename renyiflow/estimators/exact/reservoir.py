@@ -10,7 +10,7 @@ from renyiflow.numerics.samples import Array, valid_mask
 _MOST = 4096  # points. Then half are dropped
 _RECENT = 257  # samples in a row, in which to look for a quantiser's step
 _MOST_WAITING = 1024  # samples
-_REVIEW = 256  # new points, after which the width is reviewed
+_REVIEW = 4096  # samples between reviews, held to between 32 and 256 new points
 
 
 def _scrambled(numbers: Array) -> Array:
@@ -31,7 +31,7 @@ class Reservoir:
         self.silence = 0  # further copies of the first point
         self._recent = self.points  # the last few samples in a row
         self._steps = np.empty(0)  # that those showed, for each point
-        self.is_settled = False  # the width hardly matters, so it is reviewed only at doublings
+        self.is_settled = False  # the width hardly matters, so reviews wait for a change
         self._waiting: list[Array] = []  # short pieces that are not yet looked at
         self._leeway = 0  # samples that may still wait
         self._stride = 1
@@ -81,7 +81,9 @@ class Reservoir:
         held = self.points.shape[1]
         # After silence the width depends on how much has come since, so reviews are closer.
         every = 1 << max(held.bit_length() - (6 if self.silence else 1), 0)
-        every = every if self.is_whole or self.silence or self.is_settled else _REVIEW
+        every = (
+            every if self.is_whole or self.silence else min(max(_REVIEW // self._stride, 32), 256)
+        )
         wanted = every - held % every
         self.points = np.ascontiguousarray(np.hstack([self.points, points[:, usable[:wanted]]]))
         is_due = len(usable) >= wanted
@@ -94,7 +96,13 @@ class Reservoir:
         if is_due:  # consecutive samples show a lattice even behind a changing gain
             step = lattice_step(self._recent[:, valid_mask(self._recent)])
             self._steps = np.append(self._steps, np.full(held + wanted - len(self._steps), step))
-        return count, is_due
+        return count, is_due and not (self.is_settled and self._goes_on_alike(every))
+
+    def _goes_on_alike(self, count: int) -> bool:
+        """Whether the newest points are spread as all are, and the stream has not doubled."""
+        moves = np.abs(np.diff(self.points))
+        newest, usual = moves[:, -count:].mean(), moves.mean()
+        return self.points.shape[1] < _MOST and bool(abs(newest - usual) < 3 * usual / count**0.5)
 
     def _candidates(self, points: Array) -> Array:
         """The indices of those to keep."""
