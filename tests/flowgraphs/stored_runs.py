@@ -111,6 +111,27 @@ def estimators(share):
     play(b.ArraySource(x, chunk_length=800) | branches, round(10 * share))
 
 
+class Wrapping(Block):
+    """A user's block that saves one of ours inside a state of its own."""
+
+    def __init__(self):
+        self.inner = b.Entropy(PAPER(0.01, 40, 0.2))
+
+    def work(self, chunk):
+        return self.inner.work(chunk)
+
+    def state(self):
+        return {"parts": [self.inner.state()]}
+
+    def restore(self, state):
+        self.inner.restore(state["parts"][0])
+
+
+def nested(share):
+    x = np.random.RandomState(0).normal(size=1000)
+    play(b.ArraySource(x, chunk_length=100) | Wrapping() | b.NpySink("h.npy"), round(10 * share))
+
+
 def plumbing(share):
     """Sources, sinks and fan-in that no other run has. The fan-in is stored with a backlog."""
     tone = b.ToneSource(0.01, iq=True, length=2000, chunk_length=300) | b.Bursts(100, 40)
@@ -153,7 +174,7 @@ def play(graph, chunks):
 
 
 RUNS = [
-    entropy_command, monitor_command, live_command, estimators, plumbing, silent_radios,
+    entropy_command, monitor_command, live_command, estimators, nested, plumbing, silent_radios,
     scan_command,
 ]  # fmt: skip
 
