@@ -12,7 +12,7 @@ TAU = 2 * math.pi
 LARGEST_SAMPLE = 1e150  # its square still fits in a float64
 SMALLEST_VARIANCE = 1e-290  # a kernel this narrow still has a finite peak
 UNKNOWN = 1e300  # above every variance of valid samples
-STEP_SQUARED = 0.7**2  # a kernel narrower than 0.7 steps resolves the quantiser, not the signal
+STEP_WIDTH = 0.7  # a kernel narrower than so many steps resolves the quantiser, not the signal
 DEFAULT_FORGETTING = 0.002
 
 
@@ -62,4 +62,4 @@ def unit_gain(variance: float) -> float:
 
 def frame_kernel_variance(least_move_squared: float) -> float:
     """For the entropy of a frame of unit variance: a quarter of a deviation, or 0.7 of a step."""
-    return max(0.0625, STEP_SQUARED * min(least_move_squared, 16.0))
+    return max(0.0625, STEP_WIDTH * STEP_WIDTH * min(least_move_squared, 16.0))

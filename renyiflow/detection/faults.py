@@ -8,7 +8,7 @@ import numpy as np
 from renyiflow import rules
 from renyiflow.dsp.filtering import working_type
 from renyiflow.numerics.compiler import called, inlined, listing, listing_kernel
-from renyiflow.numerics.samples import Array, axes_of
+from renyiflow.numerics.samples import Array, axes_of, interleaved
 from renyiflow.numerics.threads import run_by_rows
 
 KINDS = "clipping", "stuck", "invalid"
@@ -258,8 +258,7 @@ def scan(samples: Array, start: int, state: Array, ends: bool = False) -> list[F
     dtype, found = working_type(samples, is_complex=False), list[Finding]()
 
     def work(rows: slice) -> None:
-        values = np.ascontiguousarray(samples[rows], dtype).view(np.finfo(dtype).dtype)
-        values.flags.writeable = False  # as a chunk's are, so that one compiled form serves
+        values = interleaved(samples[rows], axes_of(dtype), np.finfo(dtype).dtype)
         found.extend(_scan(values, axes_of(dtype), start, state, rows.start, ends))
 
     run_by_rows(work, len(samples), samples.shape[1] or 1)

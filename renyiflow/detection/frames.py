@@ -13,7 +13,7 @@ from renyiflow.errors import ParameterError, require_count
 from renyiflow.numerics import simd
 from renyiflow.numerics.compiler import copy, inlined, kernel
 from renyiflow.numerics.gaussian import GAUSSIAN_SCALE, GAUSSIAN_TOP, SLOPE, add_gaussian
-from renyiflow.numerics.samples import Array, axes_of
+from renyiflow.numerics.samples import Array, axes_of, interleaved
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import run_by_tile
 
@@ -207,9 +207,8 @@ def _sums_on_cpu(run: Array, frame: int, lags: Array) -> Array:
     sums = np.empty((len(SUMS), len(run), run.shape[1] // frame))
 
     def work(rows: slice, frames: slice) -> None:
-        tile = np.ascontiguousarray(run[rows, frames.start * frame : frames.stop * frame], dtype)
-        values = tile.view(real).reshape(-1, axes * frame)
-        values.flags.writeable = False  # as a chunk's are, so that one compiled form serves
+        tile = run[rows, frames.start * frame : frames.stop * frame]
+        values = interleaved(tile, axes, real).reshape(-1, axes * frame)
         found, centred = np.empty((len(SUMS), len(values))), np.empty((len(values), frame), "c8")
         points, unit = np.empty((axes, frame), real), np.empty((axes, 2 * frame), np.float32)
         _sum_frames(values, lags, points, unit, centred.view(np.float32), found)

@@ -14,7 +14,14 @@ from renyiflow.numerics import group_rules, groups, lanes, simd
 from renyiflow.numerics.compiler import kernel
 from renyiflow.numerics.group_rules import Scale
 from renyiflow.numerics.lanes import GROUP
-from renyiflow.numerics.samples import Array, as_samples, axes_of, check_same_stream, fits_float32
+from renyiflow.numerics.samples import (
+    Array,
+    as_samples,
+    axes_of,
+    check_same_stream,
+    fits_float32,
+    interleaved,
+)
 from renyiflow.numerics.threads import run_by_rows
 from renyiflow.rules import DEFAULT_FORGETTING
 from renyiflow.state import State, fill_by_name
@@ -98,7 +105,7 @@ class RunningScale:
         rows, scaled = to_host(rows), np.empty(rows.shape, dtype)
 
         def work(some: slice) -> None:
-            parts = groups.interleaved(rows[some], axes, real)
+            parts = interleaved(rows[some], axes, real)
             state = tuple(array[some] for array in arrays.values())
             _kernel_for(axes)(parts, scaled[some].view(real), state, tuple(settings))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from renyiflow.errors import require_positive
 from renyiflow.numerics.samples import Array
-from renyiflow.rules import STEP_SQUARED
+from renyiflow.rules import STEP_WIDTH
 
 _SMALLEST, _LARGEST = 1e-100, 1e100
 _ENOUGH = 1 << 14  # points, to judge a spread
@@ -51,7 +51,7 @@ def choose_sigma(
         axes, count if weights is None else min(weights.sum(), _FINEST)
     )
     step = step if step >= 0 else steps.min()
-    return float(np.clip(max(sigma, STEP_SQUARED**0.5 * step), _SMALLEST, _LARGEST))
+    return float(np.clip(max(sigma, STEP_WIDTH * step), _SMALLEST, _LARGEST))
 
 
 def _spread(values: Array, weights: Array | None) -> tuple[float, float]:

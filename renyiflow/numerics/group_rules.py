@@ -13,6 +13,7 @@ from typing import NamedTuple
 from renyiflow.numerics import lanes
 from renyiflow.numerics.compiler import inlined
 from renyiflow.numerics.lanes import Lanes, Shares
+from renyiflow.rules import STEP_WIDTH
 
 SAMPLES = 32.0  # in a group
 HALF_LOG_TAU = math.log(2 * math.pi) / 2
@@ -21,7 +22,6 @@ HALF_LOG_TAU = math.log(2 * math.pi) / 2
 # in up to 1/9 of the samples cannot run the variance up.
 CLIP_DEVIATIONS, CLIP_SUSTAINED = 3.0, 16.0
 CALM = 1 / 32  # of the variance: a group with less power suggests that the scale is stale
-STEP_WIDTH = 0.7  # a kernel narrower than so many steps resolves the quantiser, not the signal
 OFF_LATTICE = 0.05  # steps, by which rounding may move a change
 ROUNDING = 1.0003  # allows for the error in kernel values, so that identical samples stay so
 HELD_REPEATS = 24.0  # in a group, from which the signal is taken to be sampled and held

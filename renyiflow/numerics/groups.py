@@ -52,13 +52,6 @@ def settings_for(
     return Settings(*map(float, numbers))
 
 
-def interleaved(samples: Array, axes: int, real: np.dtype[np.floating]) -> Array:
-    """Samples as the kernels read them: (..., time · axes) parts."""
-    parts = np.ascontiguousarray(samples, real.char.upper() if axes == 2 else real).view(real)
-    parts.setflags(write=False)  # as a chunk's are, so that one compiled form serves
-    return parts
-
-
 def fresh_records(kind: Any, *shape: int) -> Array:
     """An array whose last axis holds the fields of a `Scale` or an `Overlap`."""
     return np.tile(np.array(kind()), (*shape, 1))

@@ -138,6 +138,13 @@ def as_points(channel: Array) -> Array:
     return points if channel.ndim == 1 else np.concatenate(points.swapaxes(0, 1))
 
 
+def interleaved(samples: Array, axes: int, real: np.dtype[np.floating]) -> Array:
+    """Samples as the kernels read them: (..., time · axes) parts."""
+    parts = np.ascontiguousarray(samples, real.char.upper() if axes == 2 else real).view(real)
+    parts.setflags(write=False)  # as a chunk's are, so that one compiled form serves
+    return parts
+
+
 def as_parts(samples: Array, axes: int) -> Array:
     """A float64 copy shaped (..., time, axes)."""
     copy = np.array(samples, complex if axes == 2 else float, order="C")

@@ -13,7 +13,7 @@ from renyiflow.estimators.forgetting.memory import Memory
 from renyiflow.numerics import groups
 from renyiflow.numerics.group_rules import Settings
 from renyiflow.numerics.lanes import GROUP
-from renyiflow.numerics.samples import Array, axes_of, fits_float32
+from renyiflow.numerics.samples import Array, axes_of, fits_float32, interleaved
 from renyiflow.numerics.threads import TILE_SAMPLES, get_threads, run_by_rows, run_jobs
 from renyiflow.state import State
 
@@ -135,7 +135,7 @@ class CpuEngine:
             if call.steps is not None:
                 steps = np.array(call.steps[rows, :, start:stop], float, order="C")
             kept = call.kept
-            parts = groups.interleaved(call.samples[rows, :, start:stop], self._axes, self._real)
+            parts = interleaved(call.samples[rows, :, start:stop], self._axes, self._real)
             samples = parts, steps, call.out[rows]
             place = row, kept.start - start, kept.stop - start, kept.step
             self._kernel(samples, place, state, tuple(self._plan), scratch, self._numbers)
@@ -185,7 +185,7 @@ def count_valid(samples: Array) -> int:
     axes, real = axes_of(samples.dtype), np.dtype("f4" if fits_float32(samples.dtype) else "f8")
     starts = range(0, samples.shape[1], _LONGEST_COPY)
     tiles = (samples[:, start : start + _LONGEST_COPY] for start in starts)
-    return sum(groups.count_valid(groups.interleaved(tile, axes, real), axes) for tile in tiles)
+    return sum(groups.count_valid(interleaved(tile, axes, real), axes) for tile in tiles)
 
 
 @dataclasses.dataclass
