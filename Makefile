@@ -30,6 +30,7 @@ test-gpu: $(if $(HAS_CUPY),,$(VENV)/.installed-dev $(VENV)/.installed-$(CUDA))
 	$(GPU_PYTHON) -m pytest tests/gpu
 
 bench-gpu: $(if $(HAS_CUPY),,$(VENV)/.installed-bench $(VENV)/.installed-$(CUDA))
+	$(GPU_PYTHON) -m benchmarks.gpu_cost
 	$(GPU_PYTHON) -m benchmarks.gpu
 
 lint: $(VENV)/.installed-dev

@@ -1,19 +1,22 @@
-"""Eq. 7 on a GPU beside its peers: `python -m benchmarks.gpu`."""
+"""Times the GPU beside the CPU and its peers, most important first: `python -m benchmarks.gpu`."""
 
-import itertools
 import os
-import sys
 from functools import partial
 
 import numpy as np
 
 import renyiflow as rf
+from benchmarks import gpu_peers
 from benchmarks.timing import best_times, heading, kind, noise, row
+from renyiflow.blocks import ArraySource, Entropy, Monitor, Scaler
 from renyiflow.devices import load_cupy
+from renyiflow.numerics.threads import get_threads
 
-FORGETTING, SIGMA, SAMPLES = 0.002, 0.1, 1 << 24
-CASES = list(itertools.product((False, True), (32, 100, 1000), (64, 4096, 65_536)))
-EXP2_PER_CLOCK = 16  # on each multiprocessor
+FORGETTING, SIGMA, SAMPLES = 0.002, 0.1, 1 << 25
+ESTIMATORS = {
+    "Defaults": rf.ForgettingEntropy,
+    "Eq. 7, L = 100": partial(rf.ForgettingEntropy.paper, FORGETTING, 100, SIGMA),
+}
 
 
 def rates(cupy, calls, count):
@@ -23,78 +26,100 @@ def rates(cupy, calls, count):
         result = call()
         getattr(result, "block_until_ready", cupy.cuda.runtime.deviceSynchronize)()
 
-    times = best_times({name: partial(finished, call) for name, call in calls.items()}, 5, 0.3)
+    times = best_times({name: partial(finished, call) for name, call in calls.items()}, 5, 0.2)
     return [count / took / 1e9 for took in times.values()]
 
 
-def ceilings(cupy):
-    """Kernel values a second, and bytes a second from pinned memory, both in billions."""
-    import cupyx
+def beside_the_cpu(cupy, cases):
+    columns = "Estimator", "Samples", "Channels", "Length", "On the card", "From the host", "CPU"
+    heading("Billion samples/s, and what `auto` picks for each place", *columns, "auto")
+    for iq, channels, length in cases:
+        x = noise((channels, length), iq)
+        there = cupy.asarray(x)
+        for name, make in ESTIMATORS.items():
+            calls = {
+                "card": partial(make(device="cuda").update, there),
+                "host": partial(make(device="cuda").update, x),
+                "cpu": partial(make().update, x),
+            }
+            np.testing.assert_allclose(calls["card"]().get(), calls["cpu"](), rtol=0, atol=1e-4)
+            picks = ", ".join(picked(make(device="auto"), each) for each in (there, x))
+            row(name, kind(iq), channels, length, *rates(cupy, calls, x.size), picks)
 
-    facts = cupy.cuda.Device().attributes
-    pinned, target = cupyx.zeros_pinned(1 << 28, np.uint8), cupy.empty(1 << 28, np.uint8)
-    exp2 = EXP2_PER_CLOCK * facts["MultiProcessorCount"] * facts["ClockRate"] / 1e6
-    return exp2, rates(cupy, {0: partial(target.set, pinned)}, pinned.nbytes)[0]
+
+def picked(estimator, samples):
+    estimator.update(samples)
+    return "cuda" if estimator._is_on_gpu else "cpu"
+
+
+def flowgraphs(cupy):
+    heading(
+        "Flowgraphs on I/Q samples: billion samples/s",
+        "Blocks",
+        "Channels",
+        "On the card",
+        "From the host",
+        "CPU",
+    )
+    chains = {
+        "Monitor()": (1, lambda device: Monitor(device=device)),
+        "Monitor(64)": (1, lambda device: Monitor(64, device=device)),
+        "Scaler, Entropy": (
+            4096,
+            lambda device: Scaler(device=device) | Entropy(every=100, device=device),
+        ),
+    }
+
+    def run(blocks, samples, device):
+        (ArraySource(samples, rate=1e6) | blocks(device)).run()
+
+    for name, (channels, blocks) in chains.items():
+        x = noise((channels, SAMPLES // channels), iq=True)
+        places = (cupy.asarray(x), "cuda"), (x, "cuda"), (x, "cpu")
+        calls = {at: partial(run, blocks, *place) for at, place in enumerate(places)}
+        row(name, channels, *rates(cupy, calls, x.size))
+
+
+def beside_the_peers(cupy, cases):
+    """They run eq. 7, which at L = 32 has the default estimator's sums and none of its guards."""
+    peers = gpu_peers.installed(cupy)
+    heading(
+        "On the card: billion samples/s",
+        "Estimator",
+        "Samples",
+        "Channels",
+        "renyiflow",
+        *peers,
+        "Ratio",
+    )
+    for iq, channels in cases:
+        x = noise((channels, SAMPLES // channels), iq)
+        for name, make in ESTIMATORS.items():
+            ours = make(device="cuda")
+            settings, calls = (
+                (FORGETTING, ours.window, SIGMA),
+                {0: partial(ours.update, cupy.asarray(x))},
+            )
+            for peer, (up, entropy, down) in peers.items():
+                calls[peer] = partial(entropy, up(x), *settings)
+                check(down(calls[peer]())[:2], x[:2], settings, peer)
+            found = rates(cupy, calls, x.size)
+            row(name, kind(iq), channels, *found, f"{found[0] / max(found[1:]):.1f}×")
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def main(cupy):
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    import jax
-    import torch
-
-    from benchmarks import gpu_peers
-
-    peers = {  # to the card, the peer itself, and back
-        "CuPy": (cupy.asarray, partial(gpu_peers.with_cupy, cupy), cupy.asnumpy),
-        "torch.compile": (
-            lambda x: torch.from_numpy(x).cuda(),
-            gpu_peers.with_torch,
-            lambda h: h.cpu().numpy(),
-        ),
-        "JAX": (jax.device_put, gpu_peers.with_jax, np.asarray),
-    }
-    exp2, bus = ceilings(cupy)
-    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    columns = (
-        "Samples",
-        "L",
-        "Channels",
-        "Data",
-        "renyiflow",
-        *peers,
-        "Ratio",
-        "Of ceiling",
-        "Defaults' guards",
+    print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), f"and {get_threads()} cores")
+    beside_the_cpu(cupy, [(False, 4096, SAMPLES // 4096), (False, 1, SAMPLES)])
+    flowgraphs(cupy)
+    beside_the_peers(cupy, [(False, 4096)])
+    shapes = [(1, 1 << 16), (1, 1 << 20), (64, 1 << 14), (4096, 256), (65_536, 512)]
+    beside_the_cpu(
+        cupy,
+        [(True, 4096, SAMPLES // 4096), (True, 1, SAMPLES), *((False, *each) for each in shapes)],
     )
-    heading(f"{name}: billion samples/s. Ceilings: {exp2:.0f} G exp2/s, {bus:.0f} GB/s", *columns)
-
-    for iq, window, channels in CASES:
-        torch.compiler.reset()  # it gives up after a few shapes
-        x, settings = noise((channels, SAMPLES // channels), iq), (FORGETTING, window, SIGMA)
-        literal = rf.ForgettingEntropy.paper(*settings, device="cuda").update
-        guarded = rf.ForgettingEntropy(window=window, device="cuda").update
-        resident = {"ours": partial(literal, cupy.asarray(x))}
-        from_host = {"ours": partial(literal, x)}
-        for name, (up, peer, down) in peers.items():
-            check(down(peer(up(x), *settings))[:2], x[:2], settings, name)
-            resident[name] = partial(peer, up(x), *settings)
-            from_host[name] = partial(round_trip, up, peer, down, x, settings)
-        resident["guarded"], from_host["guarded"] = (
-            partial(guarded, cupy.asarray(x)),
-            partial(guarded, x),
-        )
-        limits = exp2 / window, bus / x.itemsize
-        for where, calls, limit in zip(
-            ("resident", "host"), (resident, from_host), limits, strict=True
-        ):
-            ours, *theirs, with_guards = rates(cupy, calls, x.size)
-            ratios = f"{ours / max(theirs):.1f}×", f"{ours / limit:.0%}"
-            row(kind(iq), window, channels, where, ours, *theirs, *ratios, with_guards)
-        cupy.get_default_memory_pool().free_all_blocks()
-
-
-def round_trip(up, peer, down, x, settings):
-    return down(peer(up(x), *settings))
+    beside_the_peers(cupy, [(True, 4096), (False, 256), (False, 65_536)])
 
 
 def check(found, x, settings, name):
@@ -112,6 +137,8 @@ def check(found, x, settings, name):
 
 if __name__ == "__main__":
     try:
-        main(load_cupy())
+        card = load_cupy()
     except rf.RenyiflowError as error:
-        sys.exit(f"nothing was timed: {error}")
+        print(f"\nNothing was timed: {error}")
+    else:
+        main(card)

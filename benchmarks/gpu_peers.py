@@ -2,12 +2,28 @@
 
 import functools
 import math
+from importlib.util import find_spec
 
-import jax
-import jax.numpy as jnp
-import torch
+import numpy as np
 
-from benchmarks.peers import jax_sums
+
+def installed(cupy):
+    """For each peer that can use the card: a way there, the peer itself, and a way back."""
+    peers = {"CuPy": (cupy.asarray, functools.partial(with_cupy, cupy), cupy.asnumpy)}
+    if find_spec("torch"):
+        import torch
+
+        if torch.cuda.is_available():
+            there, back = lambda x: torch.from_numpy(x).cuda(), lambda h: h.cpu().numpy()
+            peers["torch.compile"] = there, with_torch(torch), back
+    if find_spec("jax"):
+        import jax
+
+        if jax.default_backend() == "gpu":
+            peers["JAX"] = jax.device_put, jax.jit(with_jax, static_argnums=(1, 2, 3)), np.asarray
+    for name in sorted({"torch.compile", "JAX"} - peers.keys()):
+        print(f"{name} is not installed for this card, so it is not timed")
+    return peers
 
 
 def entropy_from_sums(xp, sums, fading, forgetting, window, height):
@@ -34,8 +50,7 @@ def with_cupy(cupy, x, forgetting, window, sigma):
     return entropy_from_sums(cupy, sums, fading, forgetting, window, peak(iq, sigma))
 
 
-@torch.compile(dynamic=False)
-def torch_entropies(axes, forgetting, window, sigma):
+def torch_entropies(torch, axes, forgetting, window, sigma):
     padded = [torch.nn.functional.pad(axis, (window, 0))[:, :-1] for axis in axes]
     pairs = zip(axes, padded, strict=True)
     squared = sum((now[..., None] - then.unfold(1, window, 1)) ** 2 for now, then in pairs)
@@ -47,12 +62,17 @@ def torch_entropies(axes, forgetting, window, sigma):
     ).float()
 
 
-def with_torch(x, forgetting, window, sigma):
-    return torch_entropies((x.real, x.imag) if x.is_complex() else (x,), forgetting, window, sigma)
+def with_torch(torch):
+    compiled = torch.compile(functools.partial(torch_entropies, torch), dynamic=False)
+    return lambda x, *settings: compiled((x.real, x.imag) if x.is_complex() else (x,), *settings)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
 def with_jax(x, forgetting, window, sigma):
+    import jax
+    import jax.numpy as jnp
+
+    from benchmarks.peers import jax_sums
+
     def compose(first, second):
         return first[0] * second[0], second[0] * first[1] + second[1]
 

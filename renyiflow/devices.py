@@ -1,6 +1,7 @@
 """Where arrays are, and how they move between the host and a GPU."""
 
 import contextlib
+import weakref
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -34,13 +35,15 @@ def load_cupy() -> Any:
 
 
 @contextlib.contextmanager
-def explaining_memory() -> Iterator[None]:
+def explaining_failure() -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
         raise DeviceError(
             f"the GPU is out of memory: use fewer channels, or a shorter chunk or window ({error})"
         ) from None
+    except ImportError as error:  # CuPy loads cuFFT and its like when they are first used
+        raise DeviceError(f"CuPy cannot load a CUDA library: {INSTALL} ({error})") from None
 
 
 def is_on_gpu(array: Any) -> bool:
@@ -54,8 +57,17 @@ def is_array(value: object) -> bool:
 
 
 def as_cupy(array: Any) -> Any:
-    """Any array on a GPU as CuPy's, without a copy."""
-    return load_cupy().from_dlpack(array)
+    """Any array on a GPU as CuPy's, without a copy.
+
+    Another library knows nothing of the work that is queued here, and could reuse the memory under
+    it. So its array is held, and when the last view of it goes, that work is waited for.
+    """
+    cupy = load_cupy()
+    if isinstance(array, cupy.ndarray):
+        return array
+    borrowed, stream = cupy.from_dlpack(array), cupy.cuda.get_current_stream()
+    weakref.finalize(borrowed, lambda _: stream.synchronize(), array).atexit = False
+    return borrowed
 
 
 def namespace(array: Any) -> Any:
@@ -66,7 +78,7 @@ def namespace(array: Any) -> Any:
 
 
 def to_gpu(array: Any) -> Any:
-    with explaining_memory():
+    with explaining_failure():
         return load_cupy().asarray(array)
 
 

@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from renyiflow.devices import Device, require_device, to_host
 from renyiflow.errors import require_positive
-from renyiflow.gpu.placement import FEWEST_SERIAL, takes_gpu
+from renyiflow.gpu import layout
+from renyiflow.gpu.placement import Work, takes_gpu
+from renyiflow.gpu.stage import Stage
+from renyiflow.gpu.variants import Variant
 from renyiflow.numerics import group_rules, groups, lanes, simd
 from renyiflow.numerics.compiler import kernel
 from renyiflow.numerics.group_rules import Scale
@@ -26,8 +28,7 @@ from renyiflow.numerics.threads import run_by_rows
 from renyiflow.rules import DEFAULT_FORGETTING
 from renyiflow.state import State, fill_by_name
 
-if TYPE_CHECKING:
-    from renyiflow.gpu.launching import Scaling
+_NANOSECONDS = 1.5  # of a CPU core, for each sample
 
 
 @functools.cache
@@ -45,7 +46,8 @@ def _kernel_for(axes: int) -> Callable[..., None]:
                 if not filled[row] and at + GROUP <= length:
                     x, y = groups.read_group(parts[row], at, axes)
                     if groups.are_valid(x, y):
-                        new_x, new_y = (x - scale.mean_x) * gain, (y - scale.mean_y) * gain
+                        new_x = lanes.centred(x, scale.mean_x) * gain
+                        new_y = lanes.centred(y, scale.mean_y) * gain
                         if axes == 2:
                             simd.store(target, 2 * at, lanes.first_pairs(new_x, new_y))
                             simd.store(target, 2 * at + GROUP, lanes.last_pairs(new_x, new_y))
@@ -56,9 +58,10 @@ def _kernel_for(axes: int) -> Callable[..., None]:
                 some, real = parts[row : row + 1], out.dtype.type
                 stop, filled[row] = groups.fill(some, at, axes, held[row], filled[row], GROUP)
                 for index in range(axes * at, axes * stop):
-                    mean = real(scale.mean_y if index % axes else scale.mean_x)
+                    mean = scale.mean_y if index % axes else scale.mean_x
+                    centred = some[0, index] - real(mean) - real(mean - real(mean))
                     is_valid = groups.is_valid_at(some, index // axes, axes)
-                    target[index] = (some[0, index] - mean) * real(gain) if is_valid else np.nan
+                    target[index] = centred * real(gain) if is_valid else np.nan
                 if filled[row] == GROUP:
                     x, y = groups.stored_group(held[row], 0, 0, axes)
                     scale, filled[row] = group_rules.track(scale, x, y, True, settings), 0
@@ -82,7 +85,7 @@ class RunningScale:
         self._device = require_device(device)
         self._arrays: dict[str, Array] = {}
         self._has_begun = False
-        self._gpu: Scaling | None = None
+        self._gpu: Stage | None = None
 
     def update(self, x: ArrayLike) -> Array:
         """Scale (channels, time) samples. Work done on the GPU leaves its result there."""
@@ -90,19 +93,13 @@ class RunningScale:
         axes, real = axes_of(rows.dtype), np.dtype("f4" if fits_float32(rows.dtype) else "f8")
         if not rows.size:
             return np.empty(rows.shape, real.char.upper() if axes == 2 else real)
-        arrays = self._arrays = self._arrays or _fresh(len(rows), axes, real)
-        check_same_stream(rows, arrays["held"].shape)
-        if not self._has_begun and takes_gpu(self._device, rows, FEWEST_SERIAL):
-            from renyiflow.gpu.launching import Scaling
-
-            self._gpu = Scaling(axes, arrays)
-        self._has_begun, real = True, np.promote_types(real, arrays["held"].dtype)
+        if stage := self.stage_for(rows):
+            return stage.scale(rows)  # type: ignore[no-any-return]
+        arrays = self._arrays
+        real = np.promote_types(real, arrays["held"].dtype)
         arrays["held"] = arrays["held"].astype(real, copy=False)
-        dtype = np.dtype(real.char.upper() if axes == 2 else real)
         settings = groups.settings_for(self._forgetting, axes, real.itemsize)
-        if self._gpu:
-            return self._gpu.advance(rows, dtype, settings)  # type: ignore[no-any-return]
-        rows, scaled = to_host(rows), np.empty(rows.shape, dtype)
+        rows, scaled = to_host(rows), np.empty(rows.shape, real.char.upper() if axes == 2 else real)
 
         def work(some: slice) -> None:
             parts = interleaved(rows[some], axes, real)
@@ -112,8 +109,27 @@ class RunningScale:
         run_by_rows(work, *rows.shape)
         return scaled
 
+    def stage_for(self, rows: Array) -> Stage | None:
+        """This scaler on the GPU, if that is where a stream of such rows runs."""
+        axes, lead = axes_of(rows.dtype), groups.lead_for(self._forgetting)
+        arrays = self._arrays = self._arrays or _fresh(len(rows), axes, np.dtype(np.float32))
+        check_same_stream(rows, arrays["held"].shape)
+        if not self._has_begun and takes_gpu(self._device, rows, Work(_NANOSECONDS, lead)):
+            records = np.zeros(len(rows), layout.RECORD.dtype)
+            layout.fill(records, seen=arrays["filled"], scale=arrays["scales"])
+            settings = functools.partial(groups.settings_for, self._forgetting, axes)
+            self._gpu = Stage(
+                Variant(axes, is_scaled=True), records, arrays["held"], settings, lead
+            )
+        self._has_begun = True
+        return self._gpu
+
     def state(self) -> State:
-        arrays = self._gpu.export() if self._gpu else self._arrays
+        arrays = self._arrays
+        if self._gpu:
+            records = self._gpu.records
+            filled = records["seen"].astype(np.int64) % GROUP
+            arrays = {"held": self._gpu.points, "filled": filled, "scales": records["scale"]}
         return {name: array.copy() for name, array in _by_name(arrays).items()}
 
     def restore(self, state: State) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.devices import to_host
+from renyiflow.devices import is_on_gpu, to_host
 from renyiflow.errors import ParameterError, WiringError
 from renyiflow.events import Event
 from renyiflow.flowgraphs.stream import Rows, Stream, Tag
@@ -103,6 +103,10 @@ class Chunk:
     def on_host(self) -> Samples:
         """The samples as a NumPy array, fetched from the GPU if they are there."""
         return to_host(self.samples)
+
+    def protected(self) -> "Chunk":
+        """For code that might write to the samples: a copy, as CuPy has no read-only arrays."""
+        return self.replace(samples=self.samples.copy()) if is_on_gpu(self.samples) else self
 
     def replace(self, **fields: Any) -> "Chunk":
         """With these fields and no other change. The caller answers for the description."""

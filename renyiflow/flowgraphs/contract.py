@@ -85,6 +85,7 @@ class Node(Worker, Checkpointed):
     stopping = threading.Event()  # the runner's own, once running. A block that waits must watch it
     is_source = False
     _has_run = False
+    _only_reads = False  # it never writes to its input, so one on the GPU need not be copied
     _keeps_log = False  # which logrotate may rename, and then tell us of with SIGHUP
 
     def reads(self) -> Sequence[Path | int]:
@@ -94,6 +95,10 @@ class Node(Worker, Checkpointed):
     def writes(self) -> Sequence[Path | int]:
         """Those that it writes, so that nothing else is allowed to write them too."""
         return ()
+
+    def _work_with(self, following: "Node", chunk: Chunk) -> Chunk | None:
+        """What the following block gives for this one's output, if both can be done at once."""
+        return None
 
     def _inner_blocks(self) -> Sequence["Node"]:
         """The blocks inside this one."""

@@ -78,7 +78,11 @@ class Flowgraph(Block):
         if first == len(self._blocks):
             yield chunk
             return
-        for output in self._blocks[first].work(chunk):
+        block, following = self._blocks[first], self._blocks[first + 1 : first + 2]
+        if following and (fused := block._work_with(following[0], chunk)):
+            yield from self._push(fused, first + 2)
+            return
+        for output in block.work(chunk if block._only_reads else chunk.protected()):
             yield from self._push(output, first + 1)
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
@@ -187,6 +191,8 @@ def _blocks_of(link: Link) -> list[Block]:
 class Branched(Block):
     """A block that holds several chains."""
 
+    _only_reads = True  # and each of them looks after itself
+
     def __init__(self, *branches: Link) -> None:
         if not branches:
             raise WiringError(f"{self} needs at least one branch")
@@ -271,10 +277,10 @@ class GeneratorStep(Block):
         assert self._upstream
         for chunk in self._upstream.generate():
             if chunk is not None:
-                yield chunk
+                yield chunk.protected()
             elif self._is_ending or self.stopping.is_set():
                 break
-        yield from self._upstream.drain()
+        yield from map(Chunk.protected, self._upstream.drain())
 
     def _run(self) -> Iterator[Chunk]:
         for chunk in self.function(_Chunks(self._input())):

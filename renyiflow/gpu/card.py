@@ -10,33 +10,30 @@ import numpy as np
 from renyiflow import rules
 from renyiflow.devices import INSTALL
 from renyiflow.errors import DeviceError
-from renyiflow.gpu import layout
 from renyiflow.gpu.translate import to_cuda
 from renyiflow.numerics import group_rules
 
 DeviceArray = Any
-Source = Callable[[int, bool], str]
 
-WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels with a thread or a warp a row
-SEGMENT = 8 * WIDE  # samples of the recurrence that one block takes
-OPTIONS = ("--std=c++17",)
-_FILES = "common.cuh", "gather.cu", "sums.cu", "recur.cu", "guarded.cu"
+WIDE, NARROW = 256, 32  # threads in a block: at most, and for kernels that keep to one warp
+# With fast maths, float32 quotients, roots and logarithms are within 3 units in the last place.
+OPTIONS = ("--std=c++17", "--use_fast_math")
 
 
-def source(axes: int, is_wide: bool) -> str:
-    """The recursion's kernels, for real or I/Q points of float32 or, if wide, float64."""
-    return assemble(axes, is_wide, layout.DECLARATION, _FILES)
-
-
-def assemble(axes: int, is_wide: bool, declaration: str, files: Sequence[str]) -> str:
-    sizes = f"AXES = {axes}, WIDE = {WIDE}, NARROW = {NARROW}, SEGMENT = {SEGMENT}"
+def assemble(is_wide: bool, declaration: str, files: Sequence[str], **constants: int) -> str:
+    """The source of some kernels, for points of float32 or, if wide, float64."""
+    constants = {"WIDE": WIDE, "NARROW": NARROW, "TEAM": 16} | constants
     return "\n".join(
         [
             "using Index = long long;",
             f"using Point = {'double' if is_wide else 'float'};",
-            f"enum {{ {sizes} }};",
+            *(
+                f"[[maybe_unused]] constexpr int {name} = {value:d};"
+                for name, value in constants.items()
+            ),
             *map(_read, ["device.cuh", "lanes.cuh"]),
-            *map(to_cuda, [rules, group_rules]),
+            to_cuda(rules, "double"),
+            to_cuda(group_rules, "Point"),
             declaration,
             *map(_read, files),
         ]
@@ -59,29 +56,26 @@ class Kernels:
             raise DeviceError(f"the kernels do not compile for this card: {cause}") from None
         self._function = functools.cache(module.get_function)
 
-    def by_row(self, name: str, arguments: Any) -> None:
-        """Launch with a thread for each channel."""
-        self.launch(name, -(-int(arguments["channels"][0]) // NARROW), NARROW, arguments)
-
-    def by_piece(self, name: str, columns: int, per_thread: int, arguments: Any) -> None:
+    def by_piece(self, name: str, columns: int, arguments: Any) -> None:
         """Launch with blocks that each take a piece of one row. Short rows get small blocks."""
-        threads = min(WIDE, NARROW * -(-columns // (NARROW * per_thread)))
-        pieces = -(-columns // (threads * per_thread))
-        self.launch(name, int(arguments["channels"][0]) * pieces, threads, arguments)
+        threads = min(WIDE, NARROW * -(-columns // NARROW))
+        self.launch(
+            name, int(arguments["channels"][0]) * -(-columns // threads), threads, arguments
+        )
 
     def launch(self, name: str, blocks: int, threads: int, arguments: Any) -> None:
         # CuPy passes a NumPy array of one element by value.
         self._function(name)((blocks,), (threads,), (arguments,))
 
 
-def kernels(cupy: Any, axes: int, is_wide: bool, write: Source = source) -> Kernels:
-    """Compiled once for each card. CuPy also keeps them on disk."""
-    return _kernels_on(cupy.cuda.runtime.getDevice(), cupy, axes, is_wide, write)
+def kernels(cupy: Any, write: Callable[..., str], *variant: Any) -> Kernels:
+    """Those of `write(*variant)`, compiled once for each card. CuPy also keeps them on disk."""
+    return _kernels_on(cupy.cuda.runtime.getDevice(), cupy, write, *variant)
 
 
 @functools.cache
-def _kernels_on(device: int, cupy: Any, axes: int, is_wide: bool, write: Source) -> Kernels:
-    return Kernels(cupy, write(axes, is_wide))
+def _kernels_on(device: int, cupy: Any, write: Callable[..., str], *variant: Any) -> Kernels:
+    return Kernels(cupy, write(*variant))
 
 
 class Buffers:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.gpu import layout
 from renyiflow.gpu.card import DeviceArray
 from renyiflow.numerics.threads import run_by_rows
 
@@ -65,21 +64,20 @@ class Feeder:
             for _ in range(_RING)
         ]
 
-    def batches(self, samples: Any, arguments: Any) -> Iterator[range]:
-        """Point `arguments` at each batch in turn, and yield its times for the caller to launch."""
+    def batches(self, samples: Any, dtype: np.dtype[Any]) -> Iterator[tuple[range, DeviceArray]]:
+        """The times of each batch in turn, and its samples on the device, as `dtype`."""
         on_host, (channels, length) = isinstance(samples, np.ndarray), samples.shape
-        dtype, computing = layout.readable(samples.dtype), self._cupy.cuda.get_current_stream()
-        if not on_host and dtype != samples.dtype:
-            samples = samples.astype(dtype)
+        computing = self._cupy.cuda.get_current_stream()
         width = max((HOST_BATCH if on_host else DEVICE_BATCH) // channels, SHORTEST_BATCH)
         for start in range(0, length, width):
             part = samples[:, start : start + width]
             if on_host:
-                part = self._upload(part, dtype, computing)
-            arguments["channels"], arguments["length"] = part.shape
-            arguments["input"], arguments["input_type"] = part.data.ptr, layout.part_type(dtype)
-            arguments["input_row_stride"], arguments["input_time_stride"] = part.strides
-            yield range(start, start + part.shape[1])
+                # Small integers cross as they are.
+                is_small = part.itemsize < dtype.itemsize
+                part = self._upload(
+                    part, part.dtype.newbyteorder("=") if is_small else dtype, computing
+                )
+            yield range(start, start + part.shape[1]), part.astype(dtype, copy=False)
             if on_host:
                 self._leave_slot(computing)
 

@@ -1,84 +1,102 @@
-"""The one argument that every kernel takes: a stretch of time on all channels, and its memory."""
+"""The records that Python and the kernels share, each declared once for both."""
 
 from typing import Any
 
 import numpy as np
 
-from renyiflow import rules
-from renyiflow.numerics import group_rules
+from renyiflow.devices import is_on_gpu
+from renyiflow.numerics.group_rules import Overlap, Scale, Settings
 
-# Types that the kernels read as they are, numbered in this order. I/Q is two of one.
-PARTS = {
-    "u1": "unsigned char", "i1": "signed char", "u2": "unsigned short", "i2": "short",
-    "u4": "unsigned", "i4": "int", "u8": "unsigned long long", "i8": "long long",
-    "f4": "float", "f8": "double",
-}  # fmt: skip
-
-# Every field is eight bytes wide, so that C and NumPy lay them out alike. Strides are in bytes.
-_FIELDS = {
-    "channels length": "Index",
-    "input": "const char*",
-    "input_type input_row_stride input_time_stride": "Index",
-    "given_steps": "const char*",  # float32, or null
-    "steps_row_stride steps_time_stride": "Index",
-    "window is_tracked": "Index",
-    # State, by the names that it has on the CPU
-    "history held": "Point*",
-    "variances potentials widths latest": "double*",
-    "seen skipped slot filled": "Index*",
-    "scales": "group_rules::Scale*",
-    "overlaps": "group_rules::Overlap*",
-    # The default estimator's plan
-    "lags": "const int*",
-    "slot_count thinning cycle": "Index",
-    # The literal recursion's scratch. Rows hold valid samples only, packed to the left.
-    "points": "Point*",  # (channels, axes, window + length), the history first
-    "sums": "float*",
-    "kernel_variances values": "double*",
-    "ranks": "int*",  # valid samples up to and including each time, on rows that have invalid ones
-    "flags": "int*",
-    "counts earlier": "Index*",  # valid samples in this batch, and before it
-    "before": "double*",  # the potential before this batch
-    "updates": "Update*",  # what each segment does to the potential
-    "starts": "double*",  # and the potential that it starts from
-    # Output: the entropies at `kept` times from `first_kept`, or else the scaled samples.
-    "output": "char*",
-    "output_row_length first_kept kept_stride kept": "Index",
-}
+_NUMBERS = {"double": "f8", "float": "f4", "int": "i4"}
 
 
-def fields_of(groups: dict[str, str]) -> dict[str, str]:
-    return {name: kind for names, kind in groups.items() for name in names.split()}
+class Struct:
+    """Fields are given in groups of one C type. Any other type is an `Index` or a pointer."""
+
+    def __init__(self, name: str, groups: dict[str, "str | Struct"], **lengths: int) -> None:
+        kinds = {field: kind for fields, kind in groups.items() for field in fields.split()}
+        self.name = name
+        self.dtype: np.dtype[Any] = np.dtype(
+            [
+                (field, _dtype(kind), (lengths[field],) if field in lengths else ())
+                for field, kind in kinds.items()
+            ],
+            align=True,
+        )
+        sizes = {field: f"[{length}]" for field, length in lengths.items()}
+        members = "".join(
+            f"  {getattr(kind, 'name', kind)} {field}{sizes.get(field, '')};\n"
+            for field, kind in kinds.items()
+        )
+        self.declaration = f"struct {name} {{\n{members}}};"
+
+    def packed(self, **fields: Any) -> Any:
+        """One of them, with device arrays as their addresses and zero in the other fields."""
+        record = np.zeros(1, self.dtype)
+        fill(record, **fields)
+        return record
 
 
-def declare(fields: dict[str, str]) -> str:
-    return "\n".join(
-        ["struct Arguments {", *(f"  {kind} {name};" for name, kind in fields.items()), "};"]
-    )
+def _dtype(kind: str | Struct) -> Any:
+    return kind.dtype if isinstance(kind, Struct) else _NUMBERS.get(kind, "i8")
 
 
-_TYPES = fields_of(_FIELDS)
-_SETTINGS = {"settings": rules, "group_settings": group_rules}
-DTYPE = np.dtype(
-    [(name, "i8") for name in _TYPES]
-    + [(name, "f8", len(module.Settings._fields)) for name, module in _SETTINGS.items()]
+def fill(record: Any, **fields: Any) -> None:
+    for name, value in fields.items():
+        record[name] = value.data.ptr if is_on_gpu(value) else value
+
+
+# One channel's state in one stage. Each kind of stage uses the fields that it needs.
+RECORD = Struct(
+    "Record",
+    {"seen head reading scale overlap width variance potential": "double"},
+    scale=len(Scale._fields),
+    overlap=len(Overlap._fields),
 )
-DECLARATION = (
-    "struct Update { double keep, add; };  // a potential V becomes keep·V + add\n"
-    + declare(_TYPES | {"settings": "rules::Settings", "group_settings": "group_rules::Settings"})
-    + "\n#define PART_TYPES "
-    + " ".join(f"X({n}, {kind})" for n, kind in enumerate(PARTS.values()))
+ATTEMPT = Struct("Attempt", {"valid_in_lead valid is_wrong": "int"})  # at a piece of time
+STAGE = Struct(
+    "Stage",
+    {
+        "settings": "double",
+        "narrow_settings": "float",
+        "records": "Record*",
+        "points": "Point*",
+        "began ended": "Record*",  # these and the next are for each piece of time
+        "piece_points": "Point*",
+    },
+    settings=len(Settings._fields),
+    narrow_settings=len(Settings._fields),
+)
+ARGUMENTS = Struct(
+    "Arguments",
+    {
+        "channels length": "Index",
+        "input given_steps": "const char*",  # the steps are float32, or null
+        "input_row_stride steps_row_stride steps_time_stride": "Index",  # in bytes
+        "input_time_stride": "int",
+        "stages": STAGE,  # a scaler, an estimator, or one and then the other
+        "lags": "const int*",
+        "pieces piece_length lead round": "Index",
+        "attempts": "Attempt*",
+        "output": "char*",  # for `kept` times from `first_kept`
+        "output_row_length": "Index",
+        "first_kept kept_stride kept": "int",
+    },
+    stages=2,
 )
 
 
-def part_type(dtype: np.dtype[Any]) -> int | None:
-    """The kernels' number for this type of sample, if they can read it."""
-    name = f"f{dtype.itemsize // 2}" if dtype.kind == "c" else dtype.str[1:].replace("b", "u")
-    return list(PARTS).index(name) if name in PARTS and dtype.isnative else None
+def _place(field: str, of_scale: str = Scale._fields[0]) -> int:
+    assert RECORD.dtype.fields
+    return RECORD.dtype.fields[field][1] // 8 + Scale._fields.index(of_scale)
 
 
-def readable(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The nearest type that they can."""
-    if part_type(native := dtype.newbyteorder("=")) is not None:
-        return native
-    return np.dtype(complex if dtype.kind == "c" else np.float32 if dtype.itemsize == 2 else float)
+# When two records are compared, positions are measured in deviations, and the rest by their size.
+_POSITIONS = sum(1 << _place("scale", name) for name in Scale._fields if name[-2:] in ("_x", "_y"))
+DECLARATION = "\n".join(
+    [
+        *(struct.declaration for struct in (RECORD, ATTEMPT, STAGE, ARGUMENTS)),
+        f"enum {{ FIRST_COMPARED = {_place('scale')}, POSITION_FIELDS = {_POSITIONS}, "
+        f"DEVIATION_FIELD = {_place('scale', 'deviation')} }};",
+    ]
+)

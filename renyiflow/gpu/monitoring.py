@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.devices import explaining_memory, load_cupy
+from renyiflow.devices import explaining_failure, load_cupy
 from renyiflow.gpu import card, layout
 from renyiflow.gpu.card import NARROW, WIDE, DeviceArray
 
 _SUMS, _TILE = 6, 16
-_FIELDS = layout.fields_of(
+_ARGUMENTS = layout.Struct(
+    "Arguments",
     {
         "channels groups size taps": "Index",  # rows, and each one's outputs or frames of `size`
         "input": "const char*",
@@ -19,26 +20,20 @@ _FIELDS = layout.fields_of(
         "first_turn first_bin width": "Index",
         "lags": "const Index*",
         "sums": "double*",
-    }
+    },
 )
+_packed = _ARGUMENTS.packed
 
 
 def source(axes: int, is_wide: bool) -> str:
-    return card.assemble(axes, is_wide, layout.declare(_FIELDS), ["monitoring.cu"])
-
-
-def _packed(**fields: Any) -> Any:
-    arguments = np.zeros(1, [(name, "i8") for name in _FIELDS])
-    for name, value in fields.items():
-        arguments[name] = value.data.ptr if hasattr(value, "strides") else value
-    return arguments
+    return card.assemble(is_wide, _ARGUMENTS.declaration, ["monitoring.cu"], AXES=axes)
 
 
 def _prepare(run: DeviceArray, dtype: np.dtype[Any]) -> tuple[card.Kernels, dict[str, Any]]:
     """The kernels for samples of this type, and the fields that describe them."""
     run = run if run.dtype == dtype else run.astype(dtype)
     axes = 2 if dtype.kind == "c" else 1
-    kernels = card.kernels(load_cupy(), axes, dtype.itemsize == 8 * axes, source)
+    kernels = card.kernels(load_cupy(), source, axes, dtype.itemsize == 8 * axes)
     row_stride, time_stride = run.strides
     return kernels, {
         "channels": len(run), "input": run, "row_stride": row_stride, "time_stride": time_stride,
@@ -59,12 +54,12 @@ class Channelising:
         phases, is_iq = self._phases, run.dtype.kind == "c"
         groups = run.shape[1] // phases - self._taps + 1
         shape = {"groups": groups, "size": phases, "width": self._width}
-        with explaining_memory():
+        with explaining_failure():
             kernels, fields = _prepare(run, out.dtype if is_iq else self._weights.dtype)
             sums = self._cupy.empty((len(run), groups, phases), out.dtype)
             fields |= {"taps": self._taps, "weights": self._weights, "turns": self._turns}
             arguments = _packed(**fields, **shape, output=sums, first_turn=start % (2 * phases))
-            kernels.by_piece("fold", groups * phases, 1, arguments)
+            kernels.by_piece("fold", groups * phases, arguments)
             spectra = self._cupy.fft.fft(sums)
         tiles = len(run) * -(-groups // _TILE) * -(-self._width // _TILE)
         arguments = _packed(
@@ -76,7 +71,7 @@ class Channelising:
 def sum_frames(run: DeviceArray, dtype: np.dtype[Any], frame: int, lags: Any) -> Any:
     """The sums of `detection.frames`, on the host: all that comes back."""
     cupy, frames = load_cupy(), run.shape[1] // frame
-    with explaining_memory():
+    with explaining_failure():
         kernels, fields = _prepare(run, dtype)
         unit = cupy.empty((len(run) * frames, frame), np.complex64)
         sums = cupy.empty((_SUMS, len(run), frames), np.float64)

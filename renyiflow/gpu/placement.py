@@ -1,33 +1,104 @@
-"""Whether a stream runs on the GPU."""
+"""Whether a stream runs on the GPU, and how its time is cut to fill the card.
 
-from typing import Any
+The figures here are calculated from the compiled code and data sheets. No card has checked them.
+"""
 
-from renyiflow.devices import Device, as_cupy, is_on_gpu, load_cupy, to_gpu, to_host
+import functools
+from typing import Any, NamedTuple
+
+from renyiflow.devices import (
+    Device,
+    as_cupy,
+    explaining_failure,
+    is_on_gpu,
+    load_cupy,
+    to_gpu,
+    to_host,
+)
 from renyiflow.errors import DeviceError
+from renyiflow.gpu import card
+from renyiflow.numerics.samples import fits_float32
+from renyiflow.numerics.threads import TILE_SAMPLES, get_threads
 
-_LARGE = 1 << 20  # samples in a call, below which launches and copies outweigh the gain
-FEWEST_SERIAL = 256  # channels. A tracker is serial in time, so with fewer the CPU is ahead
+TEAMS_PER_MULTIPROCESSOR = 32  # keep it busy
+_MOST_LEADS = 8  # the lead is at most so many times the piece, so that scratch stays small
+_CORES_PER_MULTIPROCESSOR = 2.4  # CPU cores that it matches, when it is full
+_TEAMS_PER_CORE = 13  # a team that has to wait for each of its own results is that much slower
+_LAUNCH = 100e3  # nanoseconds of Python and launches in a call
+_BUS = 12.0  # bytes a nanosecond, on PCIe 3
+_STAGING = 1.5  # nanoseconds of a core to copy a sample to pinned memory, and a reading from it
+_WORTH_ASKING = 1e6  # nanoseconds on the CPU, below which CuPy is not even imported
 
 
-def takes_gpu(device: Device, samples: Any, fewest_channels: float = 1) -> bool:
+class Work(NamedTuple):
+    """What a block does to each sample."""
+
+    nanoseconds: float  # that it takes a CPU core
+    lead: float = 0.0  # the samples that a piece of time must run over first
+    needs_fft: bool = False
+    excess: float = 1.0  # how many times as much the GPU does, if the CPU knows a shorter way
+
+
+def piece_length(cupy: Any, channels: int, length: int, lead: float) -> int:
+    """The samples of a channel that one team takes."""
+    wanted = TEAMS_PER_MULTIPROCESSOR * _facts(cupy)["MultiProcessorCount"] // channels
+    piece = max(-(-length // max(wanted, 1)), lead / _MOST_LEADS)
+    return int(piece) if piece + lead < 0.75 * length else length
+
+
+def takes_gpu(device: Device, samples: Any, work: Work) -> bool:
     """Whether a stream that begins with these (channels, time) samples runs on the GPU."""
     if device != "auto":
         return device == "cuda"
-    if is_on_gpu(samples):
-        return True
-    if samples.size < _LARGE or len(samples) < fewest_channels:
+    is_there, bus = is_on_gpu(samples), samples.nbytes / _BUS
+    cores = min(
+        get_threads(), max(len(samples), samples.shape[1] / max(4 * work.lead, TILE_SAMPLES))
+    )
+    on_cpu = samples.size * work.nanoseconds / cores + bus * is_there
+    if on_cpu < _WORTH_ASKING and not is_there:
         return False
-    from renyiflow.gpu import card
-
     try:
-        card.kernels(load_cupy(), 2 if samples.dtype.kind == "c" else 1, is_wide=False)
+        cupy = load_cupy()
+        feeding = 0 if is_there else max(bus, samples.size * _STAGING / get_threads())
+        if _LAUNCH + max(_time_on_card(cupy, samples, work), feeding) > on_cpu:
+            return False
+        card.kernels(cupy, _probe)
+        if work.needs_fft:
+            with explaining_failure():
+                cupy.fft.fft(cupy.zeros(2, "c8"))
     except DeviceError:
         return False
     return True
 
 
-def placed(samples: Any, device: Device) -> tuple[Any, Device]:
+def placed(samples: Any, device: Device, work: Work) -> tuple[Any, Device]:
     """The samples where they should be worked on, and the device that the stream must keep to."""
-    if takes_gpu(device, samples):
+    if takes_gpu(device, samples, work):
         return as_cupy(samples) if is_on_gpu(samples) else to_gpu(samples), "cuda"
     return to_host(samples), "cpu"
+
+
+def _time_on_card(cupy: Any, samples: Any, work: Work) -> float:
+    (channels, length), facts = samples.shape, _facts(cupy)
+    piece = piece_length(cupy, channels, length, work.lead)
+    serial = piece + work.lead * (piece < length)
+    when_full = (
+        samples.size * serial / piece / (_CORES_PER_MULTIPROCESSOR * facts["MultiProcessorCount"])
+    )
+    if not fits_float32(samples.dtype):
+        when_full *= max(facts["SingleToDoublePrecisionPerfRatio"] / 2, 1)
+    return float(work.nanoseconds * work.excess * max(when_full, _TEAMS_PER_CORE * serial))
+
+
+def _facts(cupy: Any) -> dict[str, int]:
+    return _facts_of(cupy, cupy.cuda.runtime.getDevice())
+
+
+@functools.cache
+def _facts_of(cupy: Any, device: int) -> dict[str, int]:
+    return dict(cupy.cuda.Device(device).attributes)
+
+
+def _probe() -> str:
+    """What every kernel is built on. If it does not compile for this card, none will."""
+    return card.assemble(False, "", [])

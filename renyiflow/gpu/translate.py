@@ -5,6 +5,7 @@ They use a small part of Python: numbers, groups, named tuples, assignment, `if`
 """
 
 import ast
+import functools
 import inspect
 from types import ModuleType
 
@@ -14,24 +15,41 @@ _OPERATORS = {
     ast.Not: "!", ast.BitAnd: "&", ast.BitOr: "|", ast.Mod: "%", ast.FloorDiv: "/",
 }  # fmt: skip
 _FUNCTIONS = {"min": "fmin", "max": "fmax"}
-_TYPES = {"float": "double", "int": "Index"}
+_TYPES = {"float": "Real", "int": "Index"}
 
 
-def to_cuda(module: ModuleType) -> str:
-    """A namespace with the module's float constants, named tuples and functions."""
+@functools.cache
+def to_cuda(module: ModuleType, real: str) -> str:
+    """A namespace with the module's float constants, named tuples and functions.
+
+    `real` is the C type that stands for a float.
+    """
     constants = {name: value for name, value in vars(module).items() if isinstance(value, float)}
-    lines = [
-        f"[[maybe_unused]] constexpr double {name} = {value!r};"
-        for name, value in constants.items()
+    lines = [f"using Real = {real};", "using Running = RunningOf<Real>;"]
+    lines += [
+        f"[[maybe_unused]] constexpr Real {name} = {value!r};" for name, value in constants.items()
     ]
     for node in ast.parse(inspect.getsource(module)).body:
         if isinstance(node, ast.ClassDef):
-            fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
-            inside = (f"{_type(each.annotation)} {ast.unparse(each.target)};" for each in fields)
-            lines.append(f"struct {node.name} {{ {' '.join(inside)} }};")
+            lines.append(_struct(node))
         elif isinstance(node, ast.FunctionDef):
             lines.append(_function(node))
     return "\n".join([f"namespace {module.__name__.rpartition('.')[2]} {{", *lines, "}"])
+
+
+def _struct(node: ast.ClassDef) -> str:
+    """One that holds only numbers can be loaded from an array of doubles, and saved to one."""
+    fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
+    kinds = {ast.unparse(each.target): _type(each.annotation) for each in fields}
+    lines = [f"{kind} {name};" for name, kind in kinds.items()]
+    if set(kinds.values()) <= {"Real", "Running"}:
+        loads = " ".join(f"load({name}, fields[{at}]);" for at, name in enumerate(kinds))
+        saves = " ".join(f"fields[{at}] = stored({name});" for at, name in enumerate(kinds))
+        lines.append(
+            f"template <typename T> __device__ void load_from(const T* fields) {{ {loads} }}"
+        )
+        lines.append(f"__device__ void save_to(double* fields) const {{ {saves} }}")
+    return "\n".join([f"struct {node.name} {{", *lines, "};"])
 
 
 def _type(annotation: ast.expr | None) -> str:
@@ -78,7 +96,9 @@ def _statement(node: ast.stmt, declared: set[str]) -> str:
 
 def _expression(node: ast.expr) -> str:
     match node:
-        case ast.Constant(float(value) | int(value)):
+        case ast.Constant(float(value)):
+            return f"Real({value!r})"
+        case ast.Constant(int(value)):
             return repr(value)
         case ast.Name() | ast.Attribute():
             return ast.unparse(node)

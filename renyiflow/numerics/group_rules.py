@@ -15,6 +15,8 @@ from renyiflow.numerics.compiler import inlined
 from renyiflow.numerics.lanes import Lanes, Shares
 from renyiflow.rules import STEP_WIDTH
 
+Running = float  # a total to which little is added at a time. In float32 it is compensated
+
 SAMPLES = 32.0  # in a group
 HALF_LOG_TAU = math.log(2 * math.pi) / 2
 
@@ -32,6 +34,7 @@ class Settings(NamedTuple):
     axes: float  # of one dimension: 1 for real samples, 2 for I/Q
     all_axes: float
     sigma: float  # in deviations
+    forgetting: float  # λ
     keep: float  # 1 − λ
     group_weight: float  # 1 − keep^32, a group's share of the scale
     pair_weight: float  # 1 − keep^64: a pair fades twice as fast, as both its samples age
@@ -47,10 +50,10 @@ class Settings(NamedTuple):
 class Scale(NamedTuple):
     """The running mean, deviation and quantiser step of one dimension."""
 
-    mean_x: float = 0.0
-    mean_y: float = 0.0
-    deviation: float = 0.0  # of one axis. It is zero until the signal has varied
-    groups: float = 0.0  # the total of their weights, with the newest as 1
+    mean_x: Running = 0.0
+    mean_y: Running = 0.0
+    deviation: Running = 0.0  # of one axis. It is zero until the signal has varied
+    groups: Running = 0.0  # the total of their weights, with the newest as 1
     age: float = 0.0  # groups in the history since the last restart
     calm: float = 0.0  # calm groups since the last loud one
     step: float = 0.0  # zero unless the samples have shown a lattice
@@ -62,10 +65,10 @@ class Scale(NamedTuple):
 class Overlap(NamedTuple):
     """The mean kernel value over pairs of samples, as a share of the kernel's peak."""
 
-    exact: float = 0.0  # with the weights of the definition
-    squared: float = 0.0  # the mean of its square, likewise
-    groups: float = 0.0  # the total of those weights
-    smooth: float = 0.0  # with half that forgetting, and so less noise. It is what is read
+    exact: Running = 0.0  # with the weights of the definition
+    squared: Running = 0.0  # the mean of its square, likewise
+    groups: Running = 0.0  # the total of those weights
+    smooth: Running = 0.0  # with half that forgetting, and so less noise. It is what is read
     samples: float = 0.0  # the total of its weights
 
 
@@ -83,21 +86,13 @@ class Readings(NamedTuple):
 
 
 @inlined
-def moves_of(along_x: Lanes, along_y: Lanes, step: float, settings: Settings) -> Moves:
-    """Follow the quantiser's step, given the sizes of the changes on each axis.
-
-    Quantised noise shows changes of no steps, one step and more. A square wave or a carrier of few
-    phases does not, and keeps its narrow kernel. One change in a group may be off the lattice,
-    because a Scaler's gain moves between its groups, so the step survives a Scaler.
-    """
+def _moves_on_lattice(
+    along_x: Lanes, along_y: Lanes, repeats: float, has_zeros: bool, step: float, settings: Settings
+) -> Moves:
+    """Of a group that may be quantised."""
     tiny, none = settings.smallest, settings.largest
-    moved_x, moved_y = along_x > tiny, along_y > tiny
-    repeats = SAMPLES - lanes.count(moved_x | moved_y)
-    has_zeros = repeats > 0.0 or (settings.axes == 2.0 and lanes.count(moved_x & moved_y) < SAMPLES)
-    if repeats == SAMPLES or (step == 0.0 and not has_zeros):
-        return Moves(repeats, 0.0, step)
     changes = lanes.minimum(
-        lanes.where(moved_x, along_x, none), lanes.where(moved_y, along_y, none)
+        lanes.where(along_x > tiny, along_x, none), lanes.where(along_y > tiny, along_y, none)
     )
     first = lanes.least(changes)
     if repeats == SAMPLES - 1.0:
@@ -114,6 +109,22 @@ def moves_of(along_x: Lanes, along_y: Lanes, step: float, settings: Settings) ->
     if is_lattice and (has_more or STEP_WIDTH * usual < step):
         return Moves(repeats, usual, usual)
     return Moves(repeats, usual, 0.0 if usual < STEP_WIDTH * step else step)
+
+
+@inlined
+def moves_of(along_x: Lanes, along_y: Lanes, step: float, settings: Settings) -> Moves:
+    """Follow the quantiser's step, given the sizes of the changes on each axis.
+
+    Quantised noise shows changes of no steps, one step and more. A square wave or a carrier of few
+    phases does not, and keeps its narrow kernel. One change in a group may be off the lattice,
+    because a Scaler's gain moves between its groups, so the step survives a Scaler.
+    """
+    moved_x, moved_y = along_x > settings.smallest, along_y > settings.smallest
+    repeats = SAMPLES - lanes.count(moved_x | moved_y)
+    has_zeros = repeats > 0.0 or (settings.axes == 2.0 and lanes.count(moved_x & moved_y) < SAMPLES)
+    if repeats == SAMPLES or (step == 0.0 and not has_zeros):
+        return Moves(repeats, 0.0, step)
+    return _moves_on_lattice(along_x, along_y, repeats, has_zeros, step, settings)
 
 
 @inlined
@@ -141,17 +152,18 @@ def track(old: Scale, x: Lanes, y: Lanes, is_kept: bool, settings: Settings) -> 
             moves.step, moves.repeats, lanes.last(x), lanes.last(y),
         )  # fmt: skip
 
-    off_x = x - old.mean_x
-    off_y = y - old.mean_y if settings.axes == 2.0 else y
+    off_x = lanes.centred(x, old.mean_x)
+    off_y = lanes.centred(y, old.mean_y) if settings.axes == 2.0 else y
     sustained = lanes.sustained(lanes.maximum(lanes.magnitude(off_x), lanes.magnitude(off_y)))
     reach = max(CLIP_DEVIATIONS * old.deviation, CLIP_SUSTAINED * sustained)
     reach = min(max(max(reach, moves.usual), settings.smallest), settings.largest)
     # From here on, the unit is `reach`.
     per_reach = 1.0 / reach
     off_x = lanes.minimum(lanes.maximum(off_x * per_reach, -1.0), 1.0)
-    off_y = lanes.minimum(lanes.maximum(off_y * per_reach, -1.0), 1.0)
+    if settings.axes == 2.0:
+        off_y = lanes.minimum(lanes.maximum(off_y * per_reach, -1.0), 1.0)
     power = lanes.total(off_x * off_x + off_y * off_y) * (1.0 / (SAMPLES * settings.axes))
-    groups = old.groups * (1.0 - settings.group_weight) + 1.0
+    groups = old.groups + (1.0 - old.groups * settings.group_weight)
     weight, deviation = 1.0 / groups, old.deviation * per_reach
     shift_x = lanes.total(off_x) * (weight * (1.0 / SAMPLES))
     shift_y = lanes.total(off_y) * (weight * (1.0 / SAMPLES)) if settings.axes == 2.0 else 0.0
@@ -255,10 +267,10 @@ def recur(
     # pulled along whenever it falls further behind than noise would take it.
     reach = 1.0 + settings.slack
     smooth = old.smooth + (min(max(old.smooth, old.exact / reach), old.exact * reach) - old.smooth)
-    samples = ones * (1.0 - old.samples * (1.0 - settings.keep)) + old.samples
+    samples = ones * (1.0 - old.samples * settings.forgetting) + old.samples
     changes = lanes.faded_sums(means - smooth, settings.keep) / samples
     entropies = volume - lanes.log(lanes.maximum(changes + smooth, settings.floor))
-    groups = old.groups * (1.0 - settings.pair_weight) + 1.0
+    groups = old.groups + (1.0 - old.groups * settings.pair_weight)
     exact = old.exact + (lanes.total(means) * (1.0 / SAMPLES) - old.exact) / groups
     squared = old.squared + (lanes.total(squares) * (1.0 / SAMPLES) - old.squared) / groups
     overlap = Overlap(exact, squared, groups, smooth + lanes.last(changes), lanes.last(samples))

@@ -13,6 +13,9 @@ from renyiflow.numerics.group_rules import Scale, Settings
 from renyiflow.numerics.lanes import GROUP, Lanes
 from renyiflow.numerics.samples import Array
 
+CYCLE = 256  # groups, after which the default estimator's lags repeat
+
+_MEMORIES = 24  # of 1/λ samples each, after which a fresh state has forgotten that it was one
 _RANGES = {4: (1e-34, 1e37), 8: (1e-150, 1e152)}  # by the bytes in a float
 _PATIENCE = 5  # memories of 1/λ samples. With the 3.5 that a mean takes to follow, it is under 10
 _SLACK = 0.9  # times √λ: about twice the noise between the smooth overlap and the exact one
@@ -38,6 +41,7 @@ def settings_for(
         axes=axes,
         all_axes=all_axes,
         sigma=sigma,
+        forgetting=forgetting,
         keep=1 - forgetting,
         group_weight=-math.expm1(GROUP * fading),
         pair_weight=-math.expm1(2 * GROUP * fading),
@@ -50,6 +54,11 @@ def settings_for(
         largest=_RANGES[itemsize][1],
     )
     return Settings(*map(float, numbers))
+
+
+def lead_for(forgetting: float) -> int:
+    """The samples over which a piece of time guesses the state that it starts from."""
+    return math.ceil(_MEMORIES * max(1 / forgetting, GROUP))
 
 
 def fresh_records(kind: Any, *shape: int) -> Array:

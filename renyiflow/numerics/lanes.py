@@ -57,6 +57,13 @@ def delayed(_: Any, group: Any, first: Any) -> Lowering:
 
 
 @inlined
+def centred(group: Lanes, mean: float) -> Lanes:
+    """Less a mean that has more digits than the group's type, as it does on a large offset."""
+    rounded = simd.lane(simd.zeros_like(group) + mean, 0)
+    return group - rounded - (mean - rounded)
+
+
+@inlined
 def total(group: Lanes) -> float:
     return np.float64(simd.total(group))
 

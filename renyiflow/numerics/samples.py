@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from renyiflow.devices import as_cupy, is_on_gpu, to_host
+from renyiflow.devices import as_cupy, is_on_gpu, namespace, to_host
 from renyiflow.errors import ParameterError, require_count
 from renyiflow.rules import LARGEST_SAMPLE
 
@@ -161,15 +161,14 @@ def as_steps(step: ArrayLike, rows: Array) -> Any:
     steps = as_cupy(step) if is_on_gpu(step) else np.asarray(step)
     if steps.ndim > rows.ndim:
         steps = as_rows(steps)
-    if is_on_gpu(steps):
-        return steps  # to check its values would be to wait for the GPU
-    if (
+    # To check values that are on the GPU would be to wait for it.
+    if not is_on_gpu(steps) and (
         steps.dtype.kind not in "iuf"
         or np.fmin.reduce(steps, None) < 0
         or np.fmax.reduce(steps, None) == np.inf
     ):
         raise ParameterError("step must be finite and not negative")
     try:
-        return np.broadcast_to(steps, rows.shape)
+        return namespace(steps).broadcast_to(steps, rows.shape)
     except ValueError:
         raise ParameterError(f"step is shaped {steps.shape}, the samples {rows.shape}") from None

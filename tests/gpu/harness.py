@@ -1,7 +1,8 @@
 """A stand-in for the part of CuPy that renyiflow uses, which runs the real kernels on the CPU.
 
-It is strict where a card is unforgiving. New memory is poisoned and fenced, device arrays refuse
-to act as host arrays, and work on a stream is put off until something waits for it.
+It is strict where a card is unforgiving. New memory is poisoned and fenced, and freed memory is
+poisoned as soon as its pool could reuse it. Device arrays refuse to act as host arrays, work on a
+stream is put off until something waits for it, and only the libraries that the extras install load.
 """
 
 import collections
@@ -10,12 +11,19 @@ import functools
 import re
 import subprocess
 import tempfile
+import tomllib
 import types
+import weakref
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 FENCE, POISON = 2048, 0xFF  # bytes of 0xFF read as NaN, or as an index of −1
+PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))[
+    "project"
+]
+EXTRAS = [str(PROJECT["optional-dependencies"][name]) for name in ("cuda12", "cuda13")]
 
 ENTRY = """
 static Arguments given;
@@ -35,7 +43,10 @@ def build(code):
         flags = ["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-fno-gnu-unique"]
         header, library = Path(__file__).with_name("grid.hpp"), f"{folder}/kernels.so"
         command = ["g++", *flags, "-include", header, "-x", "c++", "-", "-o", library]
-        subprocess.run(command, input=code + ENTRY, text=True, check=True)
+        entry = ENTRY * ("struct Arguments" in code)
+        result = subprocess.run(command, input=code + entry, text=True, capture_output=True)
+        if result.returncode:
+            raise CompileException(result.stderr)
         return ctypes.CDLL(library)
 
 
@@ -49,7 +60,7 @@ class Stream:
             self.queue.popleft()()
 
     def record(self, event):
-        event.synchronize = functools.partial(self.run_until, self.done + len(self.queue))
+        event.synchronize = partial(self.run_until, self.done + len(self.queue))
         return event
 
     def wait_event(self, event):
@@ -67,8 +78,9 @@ class Event:
 class DeviceArray:
     device = types.SimpleNamespace(id=0)
 
-    def __init__(self, card, values):
-        self.card, self.values = card, values
+    def __init__(self, card, values, base=None):
+        """Queued work holds `values` alone, so it does not keep the memory from being freed."""
+        self.card, self.values, self.base = card, values, base
         self.data = types.SimpleNamespace(ptr=values.ctypes.data)
         for name in "shape", "strides", "dtype", "ndim", "size", "nbytes", "itemsize":
             setattr(self, name, getattr(values, name))
@@ -83,41 +95,40 @@ class DeviceArray:
         return len(self.values)
 
     def __getitem__(self, index):
-        return DeviceArray(self.card, self.values[index])
+        return DeviceArray(self.card, self.values[index], self)
 
     def view(self, *dtype):
-        return DeviceArray(self.card, self.values.view(*dtype))
+        return DeviceArray(self.card, self.values.view(*dtype), self)
 
     def reshape(self, *shape):
-        return DeviceArray(self.card, self.values.reshape(*shape))
+        return DeviceArray(self.card, self.values.reshape(*shape), self)
 
     @property
     def T(self):
-        return DeviceArray(self.card, self.values.T)
+        return DeviceArray(self.card, self.values.T, self)
 
     def __imul__(self, factor):
-        self.card.stream.queue.append(lambda: self.values.__imul__(factor))
+        self.card.stream.queue.append(partial(self.values.__imul__, factor))
         return self
 
     def __isub__(self, term):
-        self.card.stream.queue.append(lambda: self.values.__isub__(term))
+        self.card.stream.queue.append(partial(self.values.__isub__, term))
         return self
 
     def astype(self, dtype, copy=True):
+        if dtype == self.dtype and not copy:
+            return self
         result = self.card.empty(self.shape, dtype)
-        self.card.stream.queue.append(lambda: np.copyto(result.values, self.values))
+        self.card.stream.queue.append(partial(np.copyto, result.values, self.values, "unsafe"))
         return result
 
     def copy(self):
         return self.astype(self.dtype)
 
-    def fill(self, value):
-        self.card.stream.queue.append(lambda: self.values.fill(value))
-
     def set(self, host, stream):
         assert (host.shape, host.dtype, host.flags.c_contiguous) == (self.shape, self.dtype, True)
         self.card.counts["bytes up"] += host.nbytes
-        stream.queue.append(lambda: np.copyto(self.values, host))
+        stream.queue.append(partial(np.copyto, self.values, unowned(host)))
 
     def get(self, stream=None, out=None, blocking=True):
         out, stream = (
@@ -126,10 +137,32 @@ class DeviceArray:
         )
         assert (out.shape, out.dtype, out.flags.c_contiguous) == (self.shape, self.dtype, True)
         self.card.counts["bytes down"] += out.nbytes
-        stream.queue.append(lambda: np.copyto(out, self.values))
+        stream.queue.append(partial(np.copyto, unowned(out), self.values))
         if blocking:
             stream.synchronize()
         return out
+
+
+class Tensor:
+    """Another library's array: filled on a stream of its own, and reused as soon as it goes."""
+
+    def __init__(self, values):
+        self._stream, self._values = Stream(), np.full_like(values, np.nan)
+        self._stream.queue.append(partial(np.copyto, self._values, values))
+        weakref.finalize(self, self._values.fill, np.nan)
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream):
+        stream.wait_event(self._stream.record(Event(disable_timing=True)))
+        return self._values
+
+
+def unowned(host):
+    """The same memory, as a transfer sees it: nothing keeps its owner alive."""
+    memory = (ctypes.c_char * host.nbytes).from_address(host.ctypes.data)
+    return np.frombuffer(memory, host.dtype).reshape(host.shape)
 
 
 class CompileException(Exception):
@@ -139,18 +172,21 @@ class CompileException(Exception):
 class Card(types.ModuleType):
     """Put one in `sys.modules["cupy"]`. `edit` changes the kernels' source, to plant a fault."""
 
-    def __init__(self, backwards=False, edit=str, memory=1 << 31):
+    def __init__(self, backwards=False, edit=str, memory=1 << 31, extras=EXTRAS, multiprocessors=1):
         super().__init__("cupy")
         self.backwards, self.edit, self.memory = backwards, edit, memory
         self.stream, self.counts = Stream(), collections.Counter()
-        self.allocations = []  # never freed, as queued work may still use them
+        self.allocations, self.pinned = [], []  # kept, so that a late use is wrong and no crash
+        self.ndarray, self.extras = DeviceArray, extras
+        facts = {"MultiProcessorCount": multiprocessors, "SingleToDoublePrecisionPerfRatio": 64}
         self.fft = types.SimpleNamespace(fft=self._transform)
         self.cuda = types.SimpleNamespace(
+            Device=lambda number: types.SimpleNamespace(attributes=facts),
             Stream=Stream,
             Event=Event,
             compiler=types.SimpleNamespace(CompileException=CompileException),
             get_current_stream=lambda: self.stream,
-            alloc_pinned_memory=bytearray,
+            alloc_pinned_memory=self._pin,
             runtime=types.SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
         )
 
@@ -160,9 +196,16 @@ class Card(types.ModuleType):
             raise MemoryError(f"{size} bytes")
         self.counts["allocations"] += 1
         self.allocations.append(np.full(size + 2 * FENCE, POISON, np.uint8))
-        return DeviceArray(
-            self, self.allocations[-1][FENCE : FENCE + size].view(dtype).reshape(shape)
-        )
+        memory = self.allocations[-1][FENCE : FENCE + size]
+        array = DeviceArray(self, memory.view(dtype).reshape(shape))
+        weakref.finalize(array, self.stream.queue.append, partial(memory.fill, POISON))
+        return array
+
+    def _pin(self, size):
+        self.pinned.append(np.full(size, POISON, np.uint8))
+        buffer = (ctypes.c_char * size).from_buffer(self.pinned[-1])
+        weakref.finalize(buffer, self.pinned[-1].fill, POISON)
+        return buffer
 
     def zeros(self, shape, dtype):
         return self.full(shape, 0, dtype)
@@ -174,15 +217,17 @@ class Card(types.ModuleType):
         """What a NumPy function makes of the arrays, once the stream has come to it."""
         blank = function([np.zeros_like(each.values) for each in arrays])
         result = self.empty(blank.shape, dtype or blank.dtype)
-        self.stream.queue.append(
-            lambda: np.copyto(result.values, function([each.values for each in arrays]))
-        )
+        target, values = result.values, [each.values for each in arrays]
+        self.stream.queue.append(lambda: np.copyto(target, function(values)))
         return result
 
     def concatenate(self, arrays, axis):
         return self._later(lambda values: np.concatenate(values, axis), arrays)
 
     def _transform(self, array):
+        if not all("cufft" in extra for extra in self.extras):
+            raise ImportError("libcufft.so: cannot open shared object file")
+
         def transform(values):
             with np.errstate(invalid="ignore"):
                 return np.fft.fft(values[0])
@@ -198,10 +243,10 @@ class Card(types.ModuleType):
         return result
 
     def from_dlpack(self, array):
-        return array if isinstance(array, DeviceArray) else array.storage
+        return DeviceArray(self, array.__dlpack__(self.stream), array)
 
     def broadcast_to(self, array, shape):
-        return DeviceArray(self, np.broadcast_to(array.values, shape))
+        return DeviceArray(self, np.broadcast_to(array.values, shape), array)
 
     def RawModule(self, code, options):
         limits = dict(re.findall(r"(WIDE|NARROW) = (\d+)", code))
@@ -210,11 +255,10 @@ class Card(types.ModuleType):
             for kind, name in re.findall(r"KERNEL\((\w+)\) (\w+)", code)
             if kind in limits
         }
-        library = build(self.edit(code))
-        library.launch.restype = ctypes.c_bool
+        library = partial(build, self.edit(code))
         return types.SimpleNamespace(
-            compile=lambda: None,
-            get_function=lambda name: functools.partial(self.launch, library, name, bounds[name]),
+            compile=library,
+            get_function=lambda name: partial(self.launch, library(), name, bounds[name]),
         )
 
     def launch(self, library, name, most_threads, blocks, threads, arguments):
@@ -222,7 +266,7 @@ class Card(types.ModuleType):
         assert 0 < blocks < 2**31 and 0 < threads <= most_threads
         assert (packed.size, packed.nbytes) == (1, library.arguments_size())
         self.counts[name] += blocks * threads
-        by_value = packed.tobytes()
+        by_value, library.launch.restype = packed.tobytes(), ctypes.c_bool
 
         def run():
             whole = library.launch(

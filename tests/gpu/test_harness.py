@@ -2,17 +2,21 @@
 
 import sys
 import types
+from functools import partial
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
-from renyiflow.blocks import ArraySource, FileSource, Scaler, Stack
+from renyiflow import devices
+from renyiflow.blocks import ArraySource, Channeliser, Collect, Entropy, FileSource, Scaler, Stack
 from renyiflow.dsp.scaling import RunningScale
 from renyiflow.errors import DeviceError, ParameterError
-from renyiflow.gpu import feeding
-from tests.gpu.harness import CompileException, DeviceArray, Stream
+from renyiflow.flowgraphs import Map
+from renyiflow.gpu import placement
+from renyiflow.gpu.placement import takes_gpu
+from tests.gpu.harness import DeviceArray, Stream, Tensor
 from tests.reference import draw
 
 X = draw("gaussian", (2, 3000)).astype(np.float32)
@@ -29,18 +33,18 @@ def check(x=X):
 @pytest.mark.parametrize(
     ("right", "wrong", "symptom"),
     [
-        ("- s.window + done;", "- s.window + done + 1;", "Not equal"),
         (
-            "if (me >= threads) return;",
-            "s.sums[row * s.length + place.first + me] = 0;",
-            "out of bounds",
+            "head < farthest ? head - farthest + RING",
+            "head < farthest ? head - farthest + RING - 1",
+            "Not equal",
         ),
-        ("if (done) __syncthreads();", "", "Not equal"),
+        ("lane < used && unsigned(column) < unsigned(s.kept)", "true", "out of bounds"),
         (
-            "double total = 0;\n  for (Index done",
-            "double total = 0; if (me) return; for (Index done",
-            "barrier",
+            "places + SIZE, group);\n    lanes::synchronise();",
+            "places + SIZE, group);",
+            "Not equal",
         ),
+        ("if (channel < s.channels)", "if (channel < s.channels && threadIdx.x)", "barrier"),
     ],
     ids=["window off by one", "write past the end", "missing barrier", "divergent barrier"],
 )
@@ -73,20 +77,59 @@ def test_an_eight_bit_recording_crosses_as_it_is(harness, folder):
 
 
 def test_device_arrays_never_touch_the_host_and_nothing_waits(harness):
-    card, estimator = harness(), paper("auto")
-    tensor = types.SimpleNamespace(storage=card.asarray(X), __dlpack_device__=lambda: (2, 0))
-    estimator.update(tensor)
+    card, estimator = harness(), paper()
+    samples = card.asarray(X)
+    estimator.update(samples)
     before = card.counts["allocations"]
-    assert isinstance(estimator.update(tensor), DeviceArray)
+    assert isinstance(estimator.update(samples), DeviceArray)
     assert card.counts["allocations"] == before + 1  # the output
     assert card.counts["bytes up"] == card.counts["bytes down"] == card.stream.done == 0
 
 
-def test_few_long_channels_get_as_many_threads_as_many_short_ones(harness):
-    for shape in (8, 1 << 14), (1 << 11, 64):
-        card = harness()
-        paper().update(card.asarray(np.zeros(shape, np.float32)))
-        assert card.counts["sum_windows"] == 1 << 17
+def test_another_librarys_array_is_waited_for_and_outlives_the_kernels(harness, monkeypatch):
+    def check_tensor():
+        harness()
+        assert_allclose(paper().update(Tensor(X)).get(), paper("cpu").update(X), atol=1e-4)
+
+    check_tensor()
+    monkeypatch.setattr(devices, "weakref", types.SimpleNamespace(finalize=lambda *_: Tensor))
+    with pytest.raises(AssertionError):
+        check_tensor()
+
+
+@pytest.mark.parametrize(
+    "make", [rf.ForgettingEntropy, partial(rf.ForgettingEntropy.paper, window=100, sigma=0.1)]
+)
+def test_one_long_channel_fills_the_card_and_its_guesses_hold(harness, make):
+    """With `mend` unable to redo a piece, any guess that was still wrong would show."""
+    card = harness(
+        edit=lambda code: code.replace(
+            "if (!is_redone) continue;", "if (is_redone) abort(); continue;"
+        )
+    )
+    x = draw("gaussian", 12_800).astype(np.float32) + 100
+    x[[1000, 7000]] = np.nan
+    found = make(0.05, device="cuda").update(x)
+    assert_allclose(found, make(0.05).update(x), rtol=0, atol=1e-4)
+    assert card.counts["guess"] == 3 * 32 * 8 and not card.counts["advance"]
+
+
+def test_a_scaler_and_the_estimator_are_one_launch(harness):
+    card = harness()
+    (chunk,) = ArraySource(X) | Scaler(device="cuda") | Entropy(every=100, device="cuda")
+    assert (card.counts["advance"], card.counts["bytes down"] // 1000) == (32, 0)
+    (expected,) = ArraySource(X) | Scaler() | Entropy(every=100)
+    assert_allclose(chunk.on_host(), expected.samples, atol=1e-4)
+
+
+def test_a_branch_cannot_change_what_another_sees(harness):
+    def double(samples):
+        samples *= 2
+        return samples
+
+    samples, sinks = harness().asarray(X), [Collect(), Collect()]
+    (ArraySource(samples) | [Map(double) | sinks[0], sinks[1]]).run()
+    assert_array_equal([sinks[0].samples, sinks[1].samples, samples.get()], [2 * X, X, X])
 
 
 def test_samples_on_another_card_are_refused(harness):
@@ -110,14 +153,40 @@ def test_offsets_past_32_bits(harness):
     )
 
 
-def test_auto_takes_the_gpu_only_for_a_large_job(harness, monkeypatch):
+@pytest.mark.parametrize(
+    ("shape", "dtype", "is_there", "cores", "is_chosen"),
+    [
+        ((1, 10_000), "f4", True, 2, False),  # one team would do it all
+        ((1, 1 << 25), "f4", True, 16, True),
+        ((4096, 4096), "f4", True, 64, True),
+        ((2, 3000), "f4", False, 1, False),
+        ((4096, 4096), "f4", False, 2, True),
+        ((4096, 4096), "f4", False, 64, False),  # which are faster than the bus
+        ((4096, 4096), "f8", True, 2, True),
+    ],
+)
+def test_auto_takes_the_faster(harness, monkeypatch, shape, dtype, is_there, cores, is_chosen):
+    card, samples = harness(multiprocessors=132), np.broadcast_to(np.zeros(1, dtype), shape)
+    monkeypatch.setenv("RENYIFLOW_THREADS", str(cores))
+    samples = DeviceArray(card, samples) if is_there else samples
+    assert takes_gpu("auto", samples, rf.ForgettingEntropy()._work(1)) == is_chosen
+
+
+def test_auto_runs_where_it_chose(harness, monkeypatch):
     card = harness()
-    paper("auto", 4).update(X)
-    rf.ForgettingEntropy(device="auto").update(np.zeros((2, 1 << 19), np.int8))
-    assert not card.counts
-    monkeypatch.setattr(feeding, "HOST_BATCH", 1 << 19)
-    paper("auto", 1).update(np.zeros((2, 1 << 19), np.int8))
-    assert card.counts["sum_windows"]
+    assert isinstance(paper("auto").update(card.asarray(X[:1])), np.ndarray)
+    monkeypatch.setattr(placement, "_LAUNCH", -1e9)
+    assert isinstance(paper("auto").update(card.asarray(X[:1])), DeviceArray)
+
+
+def test_a_missing_fft_is_named_and_auto_falls_back(harness, monkeypatch):
+    harness(extras=["cupy"])
+    monkeypatch.setattr(placement, "_LAUNCH", -1e9)
+    x = draw("complex", 1 << 20)
+    with pytest.raises(DeviceError, match="cannot load a CUDA library: pip install"):
+        list(ArraySource(x[:99]) | Channeliser(4, device="cuda"))
+    (chunk,) = ArraySource(x) | Channeliser(4, device="auto")
+    assert isinstance(chunk.samples, np.ndarray)
 
 
 def test_without_a_gpu_cuda_fails_and_auto_does_not(harness, monkeypatch):
@@ -138,18 +207,16 @@ def test_without_a_gpu_cuda_fails_and_auto_does_not(harness, monkeypatch):
         paper("gpu")
 
 
-def test_a_card_that_is_too_old_is_named_and_auto_falls_back(harness):
-    def refuse():
-        raise CompileException("nvrtc: error: invalid value for --gpu-architecture")
-
-    harness().RawModule = lambda **_: types.SimpleNamespace(compile=refuse)
-    with pytest.raises(DeviceError, match="do not compile for this card: nvrtc"):
+def test_kernels_that_do_not_compile_are_named_and_auto_falls_back(harness, monkeypatch):
+    harness(edit=lambda code: "#error too old\n" + code)
+    monkeypatch.setattr(placement, "_LAUNCH", -1e9)
+    with pytest.raises(DeviceError, match=r"do not compile for this card: .*too old"):
         paper().update(X)
-    assert paper("auto", 1).update(np.zeros(1 << 20)).shape == (1 << 20,)
+    assert paper("auto").update(np.zeros(1 << 20)).shape == (1 << 20,)
 
 
-def test_a_scaler_waits_for_its_upload(harness):
+def test_a_scalers_pinned_buffers_outlive_their_upload(harness):
     harness()
-    scale = RunningScale(device="cuda")
-    scale.update(X)
-    assert not scale._gpu._feeder._up.queue
+    assert_allclose(
+        RunningScale(device="cuda").update(X).get(), RunningScale().update(X), atol=1e-5
+    )

@@ -1,13 +1,17 @@
 """The GPU path against the reference and the CPU: on the harness, and on a card if there is one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import renyiflow as rf
 from renyiflow.blocks import ArraySource, Collect, Entropy, FileSource, Scaler
+from renyiflow.errors import ParameterError
 from renyiflow.estimators.forgetting import lags
 from renyiflow.flowgraphs import check_block
+from renyiflow.gpu import feeding
 from tests import reference
 from tests.estimators.test_defaults import FAULTS
 from tests.estimators.test_equations import SIGNALS, narrow
@@ -75,6 +79,67 @@ def test_short_and_thinned_histories_on_a_large_offset(cupy, forgetting, monkeyp
     x = narrow(np.sin(np.arange(6000) / 40) + draw("gaussian", (2, 6000)) * [[0], [1]] + 1000)
     gpu, cpu = (rf.ForgettingEntropy(forgetting, device=each) for each in ("cuda", "cpu"))
     assert_close(in_pieces(gpu.update, x), cpu.update(x))
+
+
+def eventful(kind, length=7000):
+    """Channels in which a guess at the state is right, is wrong at first, and stays wrong."""
+    x = draw(kind, (4, length)) * 1e-3 + 0.3
+    x[1, ::97], x[2, 1500:5500], x[3, 2000:4500] = np.nan, 0.3, np.nan
+    x[3, 5000:] = np.round(x[3, 5000:] * 2000) / 2000
+    return narrow(x)
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "make", [rf.ForgettingEntropy, partial(paper, window=40, sigma=0.2, track_scale=True)]
+)
+def test_long_channels_are_cut_in_time(cupy, kind, make, monkeypatch):
+    monkeypatch.setattr(feeding, "DEVICE_BATCH", 20_000)
+    x, keep = eventful(kind), slice(3, None, 2)
+    gpu, cpu = make(0.04, device="cuda"), make(0.04)
+    assert_close(gpu.update(cupy.asarray(x), keep=keep), cpu.update(x, keep=keep))
+    assert_array_equal(gpu.skipped, cpu.skipped)
+    cpu.restore(gpu.state())
+    assert_close(gpu.update(x[:, :333]), cpu.update(x[:, :333]))
+
+
+@BOTH
+@pytest.mark.parametrize("chunk_length", [77, 4321])
+def test_scaler_and_entropy_as_one_kernel(cupy, kind, chunk_length):
+    x, sinks = cupy.asarray(eventful(kind)[1:]), {"cuda": Collect(), "cpu": Collect()}
+    for device, sink in sinks.items():
+        blocks = Scaler(0.05, device=device) | Entropy(forgetting=0.04, every=3, device=device)
+        (ArraySource(x, chunk_length=chunk_length) | blocks | sink).run()
+    assert_close(*(sink.samples for sink in sinks.values()))
+
+
+def test_an_estimator_that_is_out_of_step_with_its_scaler(cupy):
+    x, sinks = narrow(draw("gaussian", (2, 900))), {"cuda": Collect(), "cpu": Collect()}
+    for device, sink in sinks.items():
+        estimator = rf.ForgettingEntropy(device=device)
+        estimator.update(x[:, :45])
+        (ArraySource(x) | Scaler(device=device) | Entropy(estimator) | sink).run()
+    assert_close(*(sink.samples for sink in sinks.values()))
+
+
+@pytest.mark.parametrize(
+    "make", [rf.ForgettingEntropy, partial(paper, window=9, sigma=0.1, track_scale=True)]
+)
+def test_a_small_forgetting_factor_does_not_stall(cupy, make):
+    """From a state with a long past, where each group adds less than float32's last digit."""
+    cpu, gpu = make(1e-8), make(1e-8, device="cuda")
+    cpu.update(narrow(draw("gaussian", 3_000_000)) + 1e4)
+    gpu.restore(cpu.state())
+    x = narrow(draw("laplacian", 9000)) + 1e4
+    assert_close(gpu.update(x), cpu.update(x))
+    for name in {"scale_deviation", "potentials", "variances"} & set(cpu.state()):
+        assert_allclose(gpu.state()[name], cpu.state()[name], rtol=1e-7)
+
+
+def test_a_misshapen_step_on_the_card_is_named(cupy):
+    x = cupy.asarray(draw("gaussian", (2, 50)))
+    with pytest.raises(ParameterError, match=r"step is shaped \(7,\)"):
+        rf.ForgettingEntropy(device="cuda").update(x, step=cupy.asarray(np.ones(7)))
 
 
 def test_scattered_invalid_samples_with_known_steps(cupy):

@@ -57,6 +57,18 @@ def test_only_readings_come_back(harness):
     assert card.counts["bytes down"] == 6 * 8 * readings.samples.size
 
 
+def test_the_command_sends_a_recording_across_once(harness, folder):
+    pytest.importorskip("zmq")
+    from renyiflow.cli import app
+
+    card, x = harness(), np.tile(bursty(), 3)
+    x.tofile("in.cf32")
+    options = ["--rate", "1M", "--channels", "4", "--device", "cuda"]
+    assert not app(["monitor", "in.cf32", *options], standalone_mode=False)
+    assert x.nbytes <= card.counts["bytes up"] + card.counts["bytes placed"] < 1.1 * x.nbytes
+    assert card.counts["bytes down"] < x.nbytes / 10
+
+
 def test_the_gpu_blocks_keep_the_contract(harness):
     harness()
     check_block(

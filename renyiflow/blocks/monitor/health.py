@@ -26,6 +26,7 @@ class Health(Block):
     for signals.
     """
 
+    _only_reads = True
     state_fields: ClassVar = {
         "clock": "_clock", "channels": "_channels", "end": "_end", "floors": "_floors",
         "next_floors": "_next_floors",

@@ -12,7 +12,7 @@ from renyiflow.errors import ParameterError
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.flowgraphs.decimation import Decimation
 from renyiflow.flowgraphs.stream import Frames
-from renyiflow.gpu.placement import placed
+from renyiflow.gpu.placement import Work, placed
 
 NAMES = FrameStatistics._fields
 
@@ -28,6 +28,7 @@ class Statistics(Block):
         only: The name of one statistic, to give that alone.
     """
 
+    _only_reads = True
     state_fields: ClassVar = {"grouper": "_grouper", "decimation": "_decimation"}
 
     def __init__(
@@ -39,7 +40,7 @@ class Statistics(Block):
         self._grouper, self._decimation = Grouper(frame, filler=np.nan), Decimation(frame)
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
-        samples, self._device = placed(chunk.samples, self._device)
+        samples, self._device = placed(chunk.samples, self._device, Work(4, needs_fft=True))
         count = self._grouper.groups_in(chunk.start, chunk.length)
         readings = np.empty((len(NAMES), chunk.channels, count))
         for first, run in self._grouper.take(samples, chunk.start):

@@ -8,6 +8,7 @@ from renyiflow.estimators.exact.estimator import ExactEntropy
 from renyiflow.estimators.forgetting.estimator import ForgettingEntropy
 from renyiflow.flowgraphs import Block, Chunk, Stream
 from renyiflow.flowgraphs.decimation import Decimation
+from renyiflow.gpu.stage import Stage
 from renyiflow.numerics.samples import Samples
 
 
@@ -21,6 +22,7 @@ class Entropy(Block):
     Every sample is used. `every` gives out only the reading after each group of so many.
     """
 
+    _only_reads = True
     state_fields: ClassVar = {"estimator": "estimator", "decimation": "_decimation"}
 
     def __init__(
@@ -42,8 +44,21 @@ class Entropy(Block):
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         samples, stream = self._arranged(chunk)
-        readings = self.estimator.update(samples, keep=self._decimation.kept(chunk))
-        yield self._decimation.output(
+        yield self._output(
+            chunk, self.estimator.update(samples, keep=self._decimation.kept(chunk)), stream
+        )
+
+    def _work_behind(self, scaler: Stage, chunk: Chunk) -> Chunk | None:
+        """The output for this chunk once it is scaled, if one GPU kernel can do both."""
+        if not isinstance(self.estimator, ForgettingEntropy):
+            return None
+        readings = self.estimator._update_behind(
+            scaler, chunk.samples, self._decimation.kept(chunk)
+        )
+        return None if readings is None else self._output(chunk, readings, chunk.stream)
+
+    def _output(self, chunk: Chunk, readings: Samples, stream: Stream) -> Chunk:
+        return self._decimation.output(
             chunk, readings, stream, quantity="entropy", floors=(), frames=None
         )
 

@@ -14,7 +14,7 @@ from renyiflow.dsp.framing import Grouper
 from renyiflow.errors import ParameterError, require_count
 from renyiflow.flowgraphs import Block, Chunk, Stream
 from renyiflow.flowgraphs.decimation import Decimation
-from renyiflow.gpu.placement import placed
+from renyiflow.gpu.placement import Work, placed
 from renyiflow.numerics.ordering import row_major
 from renyiflow.numerics.samples import MAX_CHANNELS, Array, axes_of
 from renyiflow.state import State, require_names
@@ -130,6 +130,8 @@ class Channeliser(Block):
         device: On a GPU, the output stays there.
     """
 
+    _only_reads = True
+
     def __init__(
         self, channels: int, taps: ArrayLike | None = None, *, device: Device = "cpu"
     ) -> None:
@@ -164,7 +166,7 @@ class Channeliser(Block):
         yield self._filtered(bank, chunk)
 
     def _filtered(self, bank: FilterBank, chunk: Chunk) -> Chunk:
-        samples, self._device = placed(chunk.samples, self._device)
+        samples, self._device = placed(chunk.samples, self._device, Work(3, needs_fft=True))
         count, phases = self._grouper.groups_in(chunk.start, chunk.length), bank.polyphase.phases
         shape = chunk.channels * self._channels, count
         out = namespace(samples).empty(shape, working_type(samples, True))

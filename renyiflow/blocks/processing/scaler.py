@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+from renyiflow.blocks.processing.entropy import Entropy
 from renyiflow.devices import Device
 from renyiflow.dsp.scaling import RunningScale
 from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.flowgraphs.contract import Node
+from renyiflow.numerics.samples import as_samples
 from renyiflow.rules import DEFAULT_FORGETTING
 
 
@@ -17,6 +20,7 @@ class Scaler(Block):
     first 32 come out as 0. Invalid samples come out as NaN. On a GPU, the output stays there.
     """
 
+    _only_reads = True
     state_fields: ClassVar = {"scale": "_scale"}
 
     def __init__(self, forgetting: float = DEFAULT_FORGETTING, *, device: Device = "cpu") -> None:
@@ -25,3 +29,11 @@ class Scaler(Block):
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         stream = chunk.stream.replace(floors=None) if chunk.stream.floors else chunk.stream
         yield chunk.replace(samples=self._scale.update(chunk.samples), stream=stream)
+
+    def _work_with(self, following: Node, chunk: Chunk) -> Chunk | None:
+        # A subclass may do other work.
+        if type(self) is not Scaler or type(following) is not Entropy or not chunk.length:
+            return None
+        chunk = chunk.replace(samples=as_samples(chunk.samples, may_stay_on_gpu=True))
+        stage = self._scale.stage_for(chunk.samples)
+        return following._work_behind(stage, chunk) if stage else None

@@ -1,39 +1,102 @@
-"""Runs the forgetting recursion on a GPU. It is imported only when one is wanted."""
+"""Runs the forgetting recursion on a GPU, and converts its memory to the card's form and back."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from renyiflow.estimators.forgetting import guarded, lags
+from renyiflow.estimators.forgetting import guarded
 from renyiflow.estimators.forgetting.literal import config as literal
-from renyiflow.gpu import launching
+from renyiflow.estimators.forgetting.memory import Memory
+from renyiflow.gpu import layout
+from renyiflow.gpu.stage import Stage
+from renyiflow.gpu.variants import MIRROR, Variant
 from renyiflow.numerics.lanes import GROUP
-from renyiflow.numerics.samples import Array, fits_float32
+from renyiflow.numerics.samples import Array
 
 
 class CudaEngine:
-    def __init__(self, config: guarded.Config | literal.Config, memory: Any) -> None:
-        self._kind, self._sequence = type(memory), _sequence(config, memory)
-        self._config, self._shape = config, memory.shape
+    stage: Stage
+
+    def __init__(self, memory: Memory | literal.Memory) -> None:
+        self._skipped_before = memory.skipped
 
     @property
-    def skipped(self) -> Any:
-        return self._sequence.state["skipped"].get()
+    def skipped(self) -> Array:
+        return self._skipped_before + self.stage.skipped
 
-    def export(self) -> Any:
-        return self._kind(**self._sequence.export())
+    def export(self) -> Memory | literal.Memory:
+        raise NotImplementedError
 
-    def advance(self, samples: Array, steps: Array | None, keep: slice) -> Any:
-        config, sequence = self._config, self._sequence
-        is_wide = not fits_float32(samples.dtype) or sequence.state["history"].itemsize == 8
-        if isinstance(config, guarded.Config) and isinstance(sequence, launching.Guarded):
-            sequence.set(config.settings(self._shape, 8 if is_wide else 4))
-        return sequence.advance(samples, is_wide, steps, range(samples.shape[1])[keep])
+    def advance(
+        self, samples: Array, steps: Array | None, keep: slice, scaler: Stage | None = None
+    ) -> Any:
+        return self.stage.estimate(samples, steps, range(samples.shape[1])[keep], scaler)
 
 
-def _sequence(config: guarded.Config | literal.Config, memory: Any) -> launching.Estimating:
-    if isinstance(config, literal.Config):
-        return launching.Literal(vars(memory), config.settings(memory.shape[1]), config.is_tracked)
-    plan = config.plan(memory.shape)
-    memory.make_room(plan.slots * GROUP, plan.slots, np.dtype(np.float32))
-    return launching.Guarded(vars(memory), *plan, lags.CYCLE)
+class GuardedEngine(CudaEngine):
+    def __init__(self, config: guarded.Config, memory: Memory) -> None:
+        super().__init__(memory)
+        shape, plan = memory.shape, config.plan(memory.shape)
+        variant = Variant(
+            shape[1], slots=plan.slots, window=plan.table.shape[1], thinning=plan.thinning
+        )
+        memory.make_room(variant.ring, plan.slots, memory.history.dtype)
+        records = np.zeros(shape[0], layout.RECORD.dtype)
+        layout.fill(records, seen=memory.seen, head=memory.slot * GROUP, reading=memory.latest)
+        layout.fill(
+            records, scale=memory.scales[:, 0], overlap=memory.overlaps, width=memory.widths[:, 0]
+        )
+        points = _mirrored(memory.history[..., : variant.ring])
+        # Which groups a thinned history keeps cannot be told from a piece's state.
+        lead = config.lead if plan.thinning == 1 else math.inf
+        self.stage = Stage(
+            variant, records, points, lambda size: config.settings(shape, size), lead, plan.table
+        )
+
+    def export(self) -> Memory:
+        records = self.stage.records
+        return Memory(
+            self.stage.points[..., :-MIRROR].copy(),
+            slot=records["head"].astype(np.int64) // GROUP,
+            seen=records["seen"].astype(np.int64),
+            skipped=self.skipped,
+            scales=records["scale"][:, None].copy(),
+            widths=records["width"][:, None].copy(),
+            overlaps=records["overlap"].copy(),
+            latest=records["reading"].copy(),
+        )
+
+
+class LiteralEngine(CudaEngine):
+    def __init__(self, config: literal.Config, memory: literal.Memory) -> None:
+        super().__init__(memory)
+        (channels, axes, _), window = memory.shape, config.window
+        slots = -(-window // GROUP) + 1
+        variant = Variant(
+            axes, slots=slots, window=window, is_literal=True, is_tracked=config.is_tracked
+        )
+        records = np.zeros(channels, layout.RECORD.dtype)
+        reading = 0.0 - np.log(np.maximum(memory.potentials, np.finfo(float).tiny / 2))
+        layout.fill(records, seen=memory.seen, head=window, reading=reading)
+        layout.fill(records, variance=memory.variances[:, 0], potential=memory.potentials)
+        points = _mirrored(np.pad(memory.history, ((0, 0), (0, 0), (0, variant.ring - window))))
+        self._window, self._ring = window, variant.ring
+        self.stage = Stage(variant, records, points, lambda _: config.settings(axes), config.lead)
+
+    def export(self) -> literal.Memory:
+        records = self.stage.records
+        places = (
+            records["head"].astype(int)[:, None, None] + np.arange(-self._window, 0)
+        ) % self._ring
+        return literal.Memory(
+            history=np.take_along_axis(self.stage.points, places, axis=2),
+            variances=records["variance"][:, None].copy(),
+            potentials=records["potential"].copy(),
+            seen=records["seen"].astype(np.int64),
+            skipped=self.skipped,
+        )
+
+
+def _mirrored(ring: Array) -> Array:
+    return np.concatenate([ring, ring[..., :MIRROR], np.zeros_like(ring[..., :GROUP])], axis=2)

@@ -1,6 +1,5 @@
 """The forgetting recursion: entropy that follows a changing signal."""
 
-import math
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -8,14 +7,15 @@ from numpy.typing import ArrayLike
 
 from renyiflow.devices import Device, require_device, to_host
 from renyiflow.errors import ParameterError, require_count, require_positive
-from renyiflow.estimators.forgetting import guarded
+from renyiflow.estimators.forgetting import cuda, guarded, lags
 from renyiflow.estimators.forgetting.literal import config as literal
 from renyiflow.estimators.forgetting.literal.cpu import DirectEngine
 from renyiflow.estimators.forgetting.literal.joint import JointEngine
 from renyiflow.estimators.forgetting.literal.long_window import LONGEST_DIRECT, LongWindowEngine
 from renyiflow.estimators.forgetting.memory import Memory
 from renyiflow.estimators.width import require_sigma
-from renyiflow.gpu.placement import FEWEST_SERIAL, takes_gpu
+from renyiflow.gpu.placement import Work, takes_gpu
+from renyiflow.gpu.stage import Stage
 from renyiflow.numerics.samples import (
     ALL,
     Array,
@@ -32,6 +32,7 @@ from renyiflow.rules import DEFAULT_FORGETTING
 from renyiflow.state import State
 
 MAX_WINDOW = 1 << 20
+_PER_LAG, _GUARDS = 0.075, 2.3  # nanoseconds of a CPU core, for each sample
 
 AnyMemory = Memory | literal.Memory
 
@@ -185,19 +186,31 @@ class ForgettingEntropy:
         config, (_, axes, dimensions) = self._config, memory.shape
         if dimensions > 1 and self._device == "cuda":
             raise ParameterError("vector samples run on the CPU: use device cpu or auto")
-        is_serial = isinstance(config, guarded.Config) or config.is_tracked
         is_long = isinstance(config, literal.Config) and self.window > LONGEST_DIRECT[axes]
-        fewest = math.inf if is_long else FEWEST_SERIAL if is_serial else 1
-        self._is_on_gpu = dimensions == 1 and takes_gpu(self._device, rows, fewest)
+        self._is_on_gpu = dimensions == 1 and takes_gpu(self._device, rows, self._work(axes))
         if self._is_on_gpu:
-            from renyiflow.estimators.forgetting.cuda import CudaEngine
-
-            return CudaEngine(config, memory)
+            if isinstance(config, guarded.Config):
+                return cuda.GuardedEngine(config, memory)
+            return cuda.LiteralEngine(config, memory)
         if isinstance(config, guarded.Config):
             return guarded.CpuEngine(config, memory)
         if dimensions > 1:
             return JointEngine(config, memory)
         return (LongWindowEngine if is_long else DirectEngine)(config, memory)
+
+    def _work(self, axes: int) -> Work:
+        if isinstance(self._config, guarded.Config):
+            return Work(_GUARDS + _PER_LAG * min(self.window, lags.MAX_LAGS), self._config.lead)
+        direct = min(self.window, LONGEST_DIRECT[axes])  # past which the CPU's grid costs no more
+        return Work(_PER_LAG * (direct + 8), self._config.lead, excess=self.window / direct)
+
+    def _update_behind(self, scaler: Stage, rows: Array, keep: slice) -> Array | None:
+        """`update` of what a scaler on the GPU makes of these rows, if one kernel can do both."""
+        engine = self._engine or self._start(rows)
+        check_same_stream(rows, self._shape, dimensions=self._shape[2])
+        if isinstance(engine, cuda.CudaEngine) and engine.stage.can_follow(scaler):
+            return engine.advance(rows, None, keep, scaler)  # type: ignore[no-any-return]
+        return None
 
     def parameters(self) -> dict[str, Any]:
         """The settings that decide the output."""

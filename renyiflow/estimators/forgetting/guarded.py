@@ -18,7 +18,6 @@ from renyiflow.numerics.threads import TILE_SAMPLES, get_threads, run_by_rows, r
 from renyiflow.state import State
 
 _SIGMAS = {1: 0.1, 2: 0.25}  # by the number of axes, as fractions of the tracked deviation
-_MEMORIES = 24  # of 1/λ samples each, after which a fresh state has forgotten that it was one
 _LEADS = 4  # in a piece at least, so that guessing is a small part of the work
 _LONGEST_COPY = 2 * TILE_SAMPLES  # of samples that the kernel cannot read as they lie
 _NO_STEPS = np.empty((0, 0, 0))
@@ -52,8 +51,7 @@ class Config:
 
     @property
     def lead(self) -> int:
-        """The samples over which a guess at the state is made."""
-        return math.ceil(_MEMORIES * max(1 / self.forgetting, GROUP)) + (self.gap or 0)
+        return groups.lead_for(self.forgetting) + (self.gap or 0)
 
     def parameters(self) -> dict[str, Any]:
         return {"scale": "guarded"} | dataclasses.asdict(self)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from renyiflow.estimators.forgetting.lags import CYCLE
 from renyiflow.numerics import group_rules, groups, lanes, simd
 from renyiflow.numerics.compiler import called, inlined, kernel
 from renyiflow.numerics.gaussian import GAUSSIAN_SCALE, GAUSSIAN_TOP, SLOPE, add_gaussian
@@ -174,7 +173,7 @@ def kernel_for(axes: int, is_joint: bool) -> Callable[..., None]:
                         is_kept |= scale.age == 1 and age != 1
 
                 if has_scale and taken:
-                    cycled = slot_count - 1 + (seen >> 5 & CYCLE - 1)
+                    cycled = slot_count - 1 + (seen >> 5 & groups.CYCLE - 1)
                     lags = table[int(age) if age < settings.oldest else cycled]
                     means, squares = _sum_lags(
                         points, first, size, lags, int(nearest), gains, axes * dimensions

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from renyiflow.numerics.groups import CYCLE
 from renyiflow.numerics.lanes import GROUP
 from renyiflow.numerics.samples import Array
 
 MAX_LAGS = 512  # past this, the noise of choosing among pairs is far below that of the samples
 MAX_HISTORY = 1 << 28  # values, over all channels
-CYCLE = 256  # groups, after which the lags repeat
 
 _REACH = 3  # memories of 1/λ samples. Older pairs have 5% of the weight, which nearer ones share
 _SHORTEST_MEMORY = 16  # samples, so that a large λ still has distinct lags to choose among

@@ -8,6 +8,7 @@ import numpy as np
 
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.forgetting.lags import MAX_HISTORY
+from renyiflow.numerics.groups import lead_for
 from renyiflow.numerics.samples import Array
 from renyiflow.rules import Settings, peak, suits_float32
 from renyiflow.state import State, fill_by_name
@@ -44,6 +45,10 @@ class Config:
     def fixed_variance(self) -> float:
         """σ² of a kernel that never changes, or zero."""
         return 0.0 if self.is_tracked else self.sigma**2
+
+    @property
+    def lead(self) -> int:
+        return lead_for(self.forgetting) + self.window
 
     def parameters(self) -> dict[str, Any]:
         scale = "literal" if self.is_tracked else "fixed"
