@@ -113,13 +113,12 @@ def main(cupy):
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), f"and {get_threads()} cores")
     beside_the_cpu(cupy, [(False, 4096, SAMPLES // 4096), (False, 1, SAMPLES)])
     flowgraphs(cupy)
-    beside_the_peers(cupy, [(False, 4096)])
     shapes = [(1, 1 << 16), (1, 1 << 20), (64, 1 << 14), (4096, 256), (65_536, 512)]
     beside_the_cpu(
         cupy,
         [(True, 4096, SAMPLES // 4096), (True, 1, SAMPLES), *((False, *each) for each in shapes)],
     )
-    beside_the_peers(cupy, [(True, 4096), (False, 256), (False, 65_536)])
+    beside_the_peers(cupy, [(False, 4096), (True, 4096), (False, 256), (False, 65_536)])
 
 
 def check(found, x, settings, name):

@@ -30,7 +30,8 @@ OCCASIONAL = (
 "pack", "unpack", "read_again", "thinned_columns", "given_step", "_moves_on_lattice", "_fresh",
 )  # fmt: skip
 # Multiprocessors times their clock in GHz. Each starts 128 instructions a clock, 16 of them MUFU.
-CARDS = {"H100": ("sm_90", 132 * 1.755), "RTX 4060": ("sm_89", 24 * 2.46)}
+# Its shared memory, in KiB, must hold four warps' histories, or some of its schedulers stand idle.
+CARDS = {"H100": ("sm_90", 132 * 1.755, 228), "RTX 4060": ("sm_89", 24 * 2.46, 100)}
 FLOAT64 = re.compile(r"\b(D(ADD|MUL|FMA|SETP|MNMX)\b|\S*\.F64|MUFU\.\w+64H)")
 
 
@@ -139,13 +140,17 @@ def cost(variant, architecture):
 
 
 def main():
+    if not disassembler():
+        print("Nothing was counted: pip install nvidia-cuda-nvdisasm")
+        return
     columns = "Kernel", "Samples", "Card", "Instructions", "With every guard", "Float64"
     heading("Instructions a sample, and the calculated ceiling", *columns, "Billion samples/s")
     for name, form in FORMS.items():
         for axes in 1, 2:
-            for model, (architecture, clocks) in CARDS.items():
-                found = cost(Variant(axes, **form), architecture)
-                ceiling = clocks * min(128 / found.usual, 16 / found.mufu)
+            for model, (architecture, clocks, shared) in CARDS.items():
+                found = cost(variant := Variant(axes, **form), architecture)
+                warps = min(1024 * shared // (variant.shared_bytes(variant.team) + 2048), 4)
+                ceiling = clocks * warps / 4 * min(128 / found.usual, 16 / found.mufu)
                 counts = (f"{count:.0f}" for count in found[:3])
                 row(name, kind(axes == 2), model, *counts, f"{ceiling:.0f}, calculated")
 

@@ -16,7 +16,7 @@ def installed(cupy):
         if torch.cuda.is_available():
             there, back = lambda x: torch.from_numpy(x).cuda(), lambda h: h.cpu().numpy()
             peers["torch.compile"] = there, with_torch(torch), back
-    if find_spec("jax"):
+    if find_spec("jax") and find_spec("torch"):  # its sums are in a module that imports both
         import jax
 
         if jax.default_backend() == "gpu":

@@ -4,6 +4,10 @@ The steps print as they go, most important first. Each is stopped when its time 
 ends within eight minutes.
 """
 
+import contextlib
+import os
+import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -12,7 +16,7 @@ from renyiflow.devices import load_cupy
 from renyiflow.errors import DeviceError
 
 TESTS = "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"
-FIRST = "every_guard or cut_in_time or one_kernel or literal_equations or same_events"
+FIRST = "every_guard or cut_in_time or one_kernel or literal_equations or same_events or again"
 ON_CARD = "card and not forwards and not backwards"
 # Each step must have ended so many seconds after the start.
 STEPS = [
@@ -23,18 +27,29 @@ STEPS = [
 ]
 
 
+def run(module, seconds):
+    # Its own process group, so that compute-sanitizer is stopped with it.
+    with subprocess.Popen([sys.executable, "-u", "-m", *module], process_group=0) as step:
+        try:
+            return "failed" if step.wait(seconds) else "ended well"
+        except subprocess.TimeoutExpired:
+            os.killpg(step.pid, signal.SIGINT)  # at which pytest prints the failures so far
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                step.wait(3)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(step.pid, signal.SIGKILL)
+            return "was stopped before its end"
+
+
 def main():
     start, outcomes = time.monotonic(), {}
     for name, deadline, module in STEPS:
         print(f"\n## {name}, from {time.monotonic() - start:.0f} s", flush=True)
-        try:
-            command = [sys.executable, "-u", "-m", *module]
-            ended = subprocess.run(command, timeout=start + deadline - time.monotonic())
-            outcomes[name] = "failed" if ended.returncode else "ended well"
-        except subprocess.TimeoutExpired:
-            outcomes[name] = "was stopped before its end"
-    print("", *(f"{name} {outcome}." for name, outcome in outcomes.items()), sep="\n")
-    return "failed" in outcomes.values()
+        is_missing = name == "compute-sanitizer" and not shutil.which(name)
+        seconds = start + deadline - time.monotonic()
+        outcomes[name] = "is not installed" if is_missing else run(module, seconds)
+    print("", *(f"{name}: {outcome}" for name, outcome in outcomes.items()), sep="\n")
+    return not set(outcomes.values()) <= {"ended well", "is not installed"}
 
 
 if __name__ == "__main__":

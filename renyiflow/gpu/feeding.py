@@ -18,6 +18,11 @@ SHORTEST_BATCH = 64
 _RING = 3
 
 
+def batch_length(samples: Any) -> int:
+    most = HOST_BATCH if isinstance(samples, np.ndarray) else DEVICE_BATCH
+    return max(most // len(samples), SHORTEST_BATCH)
+
+
 def _copy(source: Any, target: Any) -> None:
     """On several threads, because one cannot copy as fast as the bus."""
     run_by_rows(lambda rows: np.copyto(target[rows], source[rows], casting="unsafe"), *target.shape)
@@ -66,9 +71,12 @@ class Feeder:
 
     def batches(self, samples: Any, dtype: np.dtype[Any]) -> Iterator[tuple[range, DeviceArray]]:
         """The times of each batch in turn, and its samples on the device, as `dtype`."""
-        on_host, (channels, length) = isinstance(samples, np.ndarray), samples.shape
+        on_host, length, width = (
+            isinstance(samples, np.ndarray),
+            samples.shape[1],
+            batch_length(samples),
+        )
         computing = self._cupy.cuda.get_current_stream()
-        width = max((HOST_BATCH if on_host else DEVICE_BATCH) // channels, SHORTEST_BATCH)
         for start in range(0, length, width):
             part = samples[:, start : start + width]
             if on_host:

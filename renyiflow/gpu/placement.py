@@ -16,13 +16,12 @@ from renyiflow.devices import (
     to_host,
 )
 from renyiflow.errors import DeviceError
-from renyiflow.gpu import card
+from renyiflow.gpu import card, feeding
 from renyiflow.numerics.samples import fits_float32
 from renyiflow.numerics.threads import TILE_SAMPLES, get_threads
 
-TEAMS_PER_MULTIPROCESSOR = 32  # keep it busy
+_TEAM_BYTES = 7000  # of shared memory with the defaults, which limits how many are resident
 _MOST_LEADS = 8  # the lead is at most so many times the piece, so that scratch stays small
-_CORES_PER_MULTIPROCESSOR = 2.4  # CPU cores that it matches, when it is full
 _TEAMS_PER_CORE = 13  # a team that has to wait for each of its own results is that much slower
 _LAUNCH = 100e3  # nanoseconds of Python and launches in a call
 _BUS = 12.0  # bytes a nanosecond, on PCIe 3
@@ -41,7 +40,7 @@ class Work(NamedTuple):
 
 def piece_length(cupy: Any, channels: int, length: int, lead: float) -> int:
     """The samples of a channel that one team takes."""
-    wanted = TEAMS_PER_MULTIPROCESSOR * _facts(cupy)["MultiProcessorCount"] // channels
+    wanted = _resident_teams(_facts(cupy)) // channels
     piece = max(-(-length // max(wanted, 1)), lead / _MOST_LEADS)
     return int(piece) if piece + lead < 0.75 * length else length
 
@@ -59,8 +58,8 @@ def takes_gpu(device: Device, samples: Any, work: Work) -> bool:
         return False
     try:
         cupy = load_cupy()
-        feeding = 0 if is_there else max(bus, samples.size * _STAGING / get_threads())
-        if _LAUNCH + max(_time_on_card(cupy, samples, work), feeding) > on_cpu:
+        crossing = 0 if is_there else max(bus, samples.size * _STAGING / get_threads())
+        if _LAUNCH + max(_time_on_card(cupy, samples, work), crossing) > on_cpu:
             return False
         card.kernels(cupy, _probe)
         if work.needs_fft:
@@ -80,14 +79,18 @@ def placed(samples: Any, device: Device, work: Work) -> tuple[Any, Device]:
 
 def _time_on_card(cupy: Any, samples: Any, work: Work) -> float:
     (channels, length), facts = samples.shape, _facts(cupy)
-    piece = piece_length(cupy, channels, length, work.lead)
-    serial = piece + work.lead * (piece < length)
-    when_full = (
-        samples.size * serial / piece / (_CORES_PER_MULTIPROCESSOR * facts["MultiProcessorCount"])
-    )
+    batch = min(length, feeding.batch_length(samples))
+    piece = piece_length(cupy, channels, batch, work.lead)
+    serial = piece + work.lead if piece < batch else batch
+    waves = max(channels * batch / piece / _resident_teams(facts), 1)
     if not fits_float32(samples.dtype):
-        when_full *= max(facts["SingleToDoublePrecisionPerfRatio"] / 2, 1)
-    return float(work.nanoseconds * work.excess * max(when_full, _TEAMS_PER_CORE * serial))
+        waves *= max(facts["SingleToDoublePrecisionPerfRatio"] / 4, 1)
+    return float(work.nanoseconds * work.excess * _TEAMS_PER_CORE * serial * waves * length / batch)
+
+
+def _resident_teams(facts: dict[str, int]) -> int:
+    shared = max(facts["MaxSharedMemoryPerMultiprocessor"], 1 << 16)
+    return facts["MultiProcessorCount"] * (shared // _TEAM_BYTES)
 
 
 def _facts(cupy: Any) -> dict[str, int]:

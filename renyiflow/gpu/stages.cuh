@@ -118,7 +118,8 @@ struct Guarded : Tracker {
   __device__ void begin_group(Point given_step) {
     const Point was = width;
     width = group_rules::kernel_width(scale, given_step, settings);
-    overlap = group_rules::rewiden(scale.age == 1 ? Overlap{} : overlap, was, width, settings);
+    if (scale.age == 1) overlap = {0, 0, 0, 0, 0};  // NVRTC 12.9 leaves the last field of {} as it was
+    overlap = group_rules::rewiden(overlap, was, width, settings);
   }
 
   template <typename History>
@@ -128,6 +129,7 @@ struct Guarded : Tracker {
     const int cycled = SLOTS - 1 + int(unsigned(position.seen) / GROUP % CYCLE);
     const int* lags = table + (scale.age < settings.oldest ? int(scale.age) : cycled) * WINDOW;
     const int nearest = group_rules::nearest_lag(scale);
+    lanes::synchronise();
 #pragma unroll
     for (int first = 0; first < WINDOW; first += TEAM) {
       if (const int index = first + lanes::member(); index < WINDOW) {

@@ -29,12 +29,11 @@ class Variant(NamedTuple):
     @property
     def team(self) -> int:
         """The threads that share a row. Fewer do less work, if a warp's histories still fit."""
-        return 8 if self.is_shared(8) and not self.is_wide else 16
+        return 8 if self.shared_bytes(8) <= _MOST_SHARED and not self.is_wide else 16
 
-    def is_shared(self, team: int) -> bool:
-        """Whether the histories of a warp's teams fit in shared memory."""
-        size = self.axes * self.row_length * (8 if self.is_wide else 4)
-        return card.NARROW // team * size <= _MOST_SHARED
+    def shared_bytes(self, team: int) -> int:
+        """Of the histories of a warp's teams."""
+        return card.NARROW // team * self.axes * self.row_length * (8 if self.is_wide else 4)
 
     @property
     def row_length(self) -> int:
@@ -47,6 +46,6 @@ def source(variant: Variant, is_split: bool) -> str:
     constants = {name.upper(): value for name, value in variant._asdict().items()}
     constants |= {"RING": variant.ring, "MIRROR": MIRROR, "CYCLE": CYCLE}
     constants |= {"STAGES": stages, "LAST": stages - 1, "TEAM": variant.team}
-    constants |= {"IS_SHARED": variant.is_shared(variant.team)}
+    constants |= {"IS_SHARED": variant.shared_bytes(variant.team) <= _MOST_SHARED}
     files = "stages.cuh", "row.cuh", "splitting.cu" if is_split else "advance.cu"
     return card.assemble(variant.is_wide, layout.DECLARATION, files, **constants)

@@ -24,6 +24,7 @@ HALF_LOG_TAU = math.log(2 * math.pi) / 2
 # in up to 1/9 of the samples cannot run the variance up.
 CLIP_DEVIATIONS, CLIP_SUSTAINED = 3.0, 16.0
 CALM = 1 / 32  # of the variance: a group with less power suggests that the scale is stale
+LEAST_KEPT = 1e-3  # of the variance, by one group. Far less would be float32's rounding
 OFF_LATTICE = 0.05  # steps, by which rounding may move a change
 ROUNDING = 1.0003  # allows for the error in kernel values, so that identical samples stay so
 HELD_REPEATS = 24.0  # in a group, from which the signal is taken to be sampled and held
@@ -169,7 +170,7 @@ def track(old: Scale, x: Lanes, y: Lanes, is_kept: bool, settings: Settings) -> 
     shift_y = lanes.total(off_y) * (weight * (1.0 / SAMPLES)) if settings.axes == 2.0 else 0.0
     variance = deviation * deviation
     growth = weight * (power - variance) - (shift_x * shift_x + shift_y * shift_y) / settings.axes
-    growth = max(growth, -variance)
+    growth = max(growth, LEAST_KEPT * max(variance, weight * power) - variance)
     widening = growth / max(deviation + math.sqrt(variance + growth), settings.smallest)
     calm = old.calm + 1.0 if power < CALM * variance else old.calm if power < variance else 0.0
     return Scale(

@@ -179,6 +179,7 @@ class Card(types.ModuleType):
         self.allocations, self.pinned = [], []  # kept, so that a late use is wrong and no crash
         self.ndarray, self.extras = DeviceArray, extras
         facts = {"MultiProcessorCount": multiprocessors, "SingleToDoublePrecisionPerfRatio": 64}
+        facts["MaxSharedMemoryPerMultiprocessor"] = 228_000
         self.fft = types.SimpleNamespace(fft=self._transform)
         self.cuda = types.SimpleNamespace(
             Device=lambda number: types.SimpleNamespace(attributes=facts),

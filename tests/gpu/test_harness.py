@@ -169,7 +169,15 @@ def test_auto_takes_the_faster(harness, monkeypatch, shape, dtype, is_there, cor
     card, samples = harness(multiprocessors=132), np.broadcast_to(np.zeros(1, dtype), shape)
     monkeypatch.setenv("RENYIFLOW_THREADS", str(cores))
     samples = DeviceArray(card, samples) if is_there else samples
-    assert takes_gpu("auto", samples, rf.ForgettingEntropy()._work(1)) == is_chosen
+    assert takes_gpu("auto", samples, rf.ForgettingEntropy()._work((shape[0], 1, 1))) == is_chosen
+
+
+@pytest.mark.parametrize(("forgetting", "shape"), [(4e-5, (1, 1 << 25)), (1e-4, (16, 10**7))])
+def test_auto_counts_on_no_cut_that_will_not_be_made(harness, monkeypatch, forgetting, shape):
+    harness(multiprocessors=132)
+    monkeypatch.setenv("RENYIFLOW_THREADS", "2")
+    work = rf.ForgettingEntropy(forgetting)._work((shape[0], 1, 1))
+    assert not takes_gpu("auto", np.broadcast_to(np.float32(0), shape), work)
 
 
 def test_auto_runs_where_it_chose(harness, monkeypatch):

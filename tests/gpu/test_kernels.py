@@ -81,6 +81,16 @@ def test_short_and_thinned_histories_on_a_large_offset(cupy, forgetting, monkeyp
     assert_close(in_pieces(gpu.update, x), cpu.update(x))
 
 
+def test_the_scale_starts_again_after_a_fall(cupy):
+    assert_close(*on_both(narrow(draw("gaussian", 7500) * np.where(np.arange(7500) < 500, 1e4, 1))))
+
+
+def test_a_memory_shorter_than_a_group_on_a_square_wave(cupy):
+    x = np.sign(np.sin(np.arange(4000, dtype="f4") / 20 + 0.1))
+    found, expected = (rf.ForgettingEntropy(0.5, device=each).update(x) for each in ("cuda", "cpu"))
+    assert_allclose(found, expected, rtol=0, atol=5e-3)
+
+
 def eventful(kind, length=7000):
     """Channels in which a guess at the state is right, is wrong at first, and stays wrong."""
     x = draw(kind, (4, length)) * 1e-3 + 0.3

@@ -1,6 +1,5 @@
 """Runs the forgetting recursion on a GPU, and converts its memory to the card's form and back."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -48,8 +47,7 @@ class GuardedEngine(CudaEngine):
             records, scale=memory.scales[:, 0], overlap=memory.overlaps, width=memory.widths[:, 0]
         )
         points = _mirrored(memory.history[..., : variant.ring])
-        # Which groups a thinned history keeps cannot be told from a piece's state.
-        lead = config.lead if plan.thinning == 1 else math.inf
+        lead = config.lead_on_gpu(shape)
         self.stage = Stage(
             variant, records, points, lambda size: config.settings(shape, size), lead, plan.table
         )

@@ -187,7 +187,9 @@ class ForgettingEntropy:
         if dimensions > 1 and self._device == "cuda":
             raise ParameterError("vector samples run on the CPU: use device cpu or auto")
         is_long = isinstance(config, literal.Config) and self.window > LONGEST_DIRECT[axes]
-        self._is_on_gpu = dimensions == 1 and takes_gpu(self._device, rows, self._work(axes))
+        self._is_on_gpu = dimensions == 1 and takes_gpu(
+            self._device, rows, self._work(memory.shape)
+        )
         if self._is_on_gpu:
             if isinstance(config, guarded.Config):
                 return cuda.GuardedEngine(config, memory)
@@ -198,10 +200,15 @@ class ForgettingEntropy:
             return JointEngine(config, memory)
         return (LongWindowEngine if is_long else DirectEngine)(config, memory)
 
-    def _work(self, axes: int) -> Work:
+    def _work(self, shape: tuple[int, int, int]) -> Work:
         if isinstance(self._config, guarded.Config):
-            return Work(_GUARDS + _PER_LAG * min(self.window, lags.MAX_LAGS), self._config.lead)
-        direct = min(self.window, LONGEST_DIRECT[axes])  # past which the CPU's grid costs no more
+            return Work(
+                _GUARDS + _PER_LAG * min(self.window, lags.MAX_LAGS),
+                self._config.lead_on_gpu(shape),
+            )
+        direct = min(
+            self.window, LONGEST_DIRECT[shape[1]]
+        )  # past which the CPU's grid costs no more
         return Work(_PER_LAG * (direct + 8), self._config.lead, excess=self.window / direct)
 
     def _update_behind(self, scaler: Stage, rows: Array, keep: slice) -> Array | None:

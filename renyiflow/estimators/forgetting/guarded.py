@@ -60,6 +60,10 @@ class Config:
         gap = default_gap(self.forgetting, math.prod(shape[1:])) if self.gap is None else self.gap
         return lags.plan(self.forgetting, self.window, gap, math.prod(shape))
 
+    def lead_on_gpu(self, shape: tuple[int, int, int]) -> float:
+        """Which groups a thinned history keeps cannot be told there from a piece's state."""
+        return self.lead if self.plan(shape).thinning == 1 else math.inf
+
     def settings(self, shape: tuple[int, int, int], itemsize: int) -> Settings:
         (_, axes, dimensions), plan = shape, self.plan(shape)
         return groups.settings_for(
