@@ -22,10 +22,21 @@ class Event(TypedDict, total=False):
     frequency: float
     channels: list[int]
     band: list[float]
+    cycles_per_sample: float
+    band_cycles: list[float]
+    power: float
+    noise: float
+    snr: float
+    id: str
     lasting: bool
     unfinished: bool
     clip: str
     file: str
+
+
+def is_signal(event: Event) -> bool:
+    """Whether it tells of a signal, or of the onset of one, and not of a fault."""
+    return event["kind"] in ("signal", "onset")
 
 
 def unfinished(events: Iterable[Event]) -> tuple[Event, ...]:

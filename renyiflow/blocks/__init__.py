@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from renyiflow.blocks.monitor.band_search import BandSearch
 from renyiflow.blocks.monitor.clips import Clips
 from renyiflow.blocks.monitor.detector import Detector
 from renyiflow.blocks.monitor.health import Health
@@ -49,10 +50,10 @@ _LATE = {
     "ZmqSource": "blocks.network.zmq_source",
 }
 __all__ = [
-    "AdaptiveFilter", "Add", "AnnotationSink", "ArraySource", "Bursts", "Callback", "Channeliser",
-    "Clips", "Collect", "CsvSink", "Density", "Detector", "Entropy", "EventSink", "FileSource",
-    "FirFilter", "FrequencyShift", "Head", "Health", "IterableSource", "JointEntropy", "Map",
-    "Monitor", "NoiseSource", "NpySink", "PlotSink", "RawSink", "RtlTcpSource", "Scaler",
+    "AdaptiveFilter", "Add", "AnnotationSink", "ArraySource", "BandSearch", "Bursts", "Callback",
+    "Channeliser", "Clips", "Collect", "CsvSink", "Density", "Detector", "Entropy", "EventSink",
+    "FileSource", "FirFilter", "FrequencyShift", "Head", "Health", "IterableSource", "JointEntropy",
+    "Map", "Monitor", "NoiseSource", "NpySink", "PlotSink", "RawSink", "RtlTcpSource", "Scaler",
     "Scenario", "SigMFSink", "SrsranRelay", "Stack", "Statistics", "Tee", "Throttle", "Timestamp",
     "ToneSource", "TruthSink", "WebView", "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource",
     "ZmqSink", "ZmqSource",

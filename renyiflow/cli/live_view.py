@@ -27,6 +27,8 @@ def where(event: Event) -> str:
 
 
 def cause(event: Event) -> str:
+    if "snr" in event:
+        return f"SNR {event['snr']:.1f} dB"
     if "trigger" not in event:
         return counted(count, "sample") if (count := event["samples"]) else ""
     unit = " dB" if event["trigger"] == "level" else ""

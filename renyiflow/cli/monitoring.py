@@ -25,12 +25,14 @@ class _Census(Block):
 
     def __init__(self) -> None:
         self.kinds: dict[str, int] = {}
-        self.frames = 0
+        self.frames, self.is_searched = 0, False
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         for event in chunk.events:
-            self.kinds[event["kind"]] = self.kinds.get(event["kind"], 0) + 1
+            if event["kind"] != "onset":  # its signal is counted when it ends
+                self.kinds[event["kind"]] = self.kinds.get(event["kind"], 0) + 1
         self.frames += chunk.length
+        self.is_searched |= chunk.stream.is_searched
         yield chunk
 
 
@@ -109,7 +111,7 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
 
     def summarise(count: int) -> None:
         say(f"{counted(count, 'sample')}, {describe_kinds(census.kinds)}")
-        if count and (warning := shortfall(census.frames)):
+        if count and not census.is_searched and (warning := shortfall(census.frames)):
             say(f"warning: {warning}")
 
     running.run(

@@ -136,7 +136,7 @@ class Cluster:
 @dataclasses.dataclass
 class Detection:
     channels: Annotated[
-        int, Option(metavar="N", help="Cut the band into N channels, up to 65,536.")
+        int, Option(metavar="N", help="Give a track for each of N equal channels, up to 65,536.")
     ] = 1
     false_alarms: Annotated[
         str | None,
@@ -153,11 +153,14 @@ class Detection:
         Option(metavar="N", help="A channel's samples in each reading.  [default: 256 to 32]"),
     ] = None
     merge: Annotated[
-        int | None, Option(metavar="N", help="The longest pause within an event, in samples.")
+        int | None,
+        Option(
+            metavar="N", help="The longest pause within an event, in samples.  [default: 25 ms]"
+        ),
     ] = None
     settle: Annotated[
         int | None,
-        Option(metavar="N", help="A change becomes the baseline after N samples.  [default: 2²²]"),
+        Option(metavar="N", help="A signal becomes the baseline after N samples."),
     ] = None
     device: DeviceName = "cpu"
 

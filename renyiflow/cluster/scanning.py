@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import logging
+import math
 import os
 import sys
 import threading
@@ -199,12 +200,12 @@ def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, 
         reader = reader | {"format": None}
     logging.getLogger("renyiflow").addHandler(listener := _Warnings(report.warnings))
     try:
-        source, events, frames = FileSource(path, **reader), list[Event](), 0
+        source, events, frames = FileSource(path, **reader), list[Event](), 0.0
         before = stamps([os.path.relpath(str(each), folder) for each in source.reads()], folder)
         with single_threaded():
             for chunk in source | Monitor(**settings):
                 events += ({"file": file, **event} for event in chunk.events)
-                frames += chunk.length
+                frames += math.inf if chunk.stream.is_searched else chunk.length
     except Exception as error:
         cause = explain(error).replace(f"{folder}{os.sep}", "")
         if "--format" in cause and understand(path).format:
@@ -214,7 +215,7 @@ def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, 
         logging.getLogger("renyiflow").removeHandler(listener)
     report.samples = source.length or 0
     report.seconds = report.samples / source.rate if source.rate else None
-    report.events = dict(collections.Counter(event["kind"] for event in events))
+    report.events = dict(collections.Counter(e["kind"] for e in events if e["kind"] != "onset"))
     report.warnings += filter(None, [shortfall(frames)])
     return report, before, as_lines(events)
 

@@ -22,6 +22,7 @@ _PEAK_LIFE = 1 << 16  # so that one spike does not hide a lower rail for good
 _SHORT_RUN, _STUCK_RATIO = 16, 16  # a run is stuck at 16 times the longest ordinary one, or 256
 _PROBATION = 256  # changes, before which nothing is known of a channel's ordinary runs
 _HALF_LIFE = 1 << 20  # of the memory of the longest run, in samples that vary
+_BURST = 1 << 18  # samples. Zeros after so short a stretch of signal are silence, and no fault
 _STRETCH = 128
 
 _CHAIN = [("start", "i8"), ("stop", "i8"), ("count", "i8"), ("is_sure", "?")]
@@ -80,10 +81,14 @@ def _extend(chain: Any, index: int, is_sure: bool) -> None:
 @inlined
 def _is_stuck(channel: Any, index: int) -> Any:
     length = index - channel.run_start
-    # An 8-bit channel that opened with a long run may come back to rest there.
-    is_at_rest = (
-        channel.x == channel.rest_x and channel.y == channel.rest_y and channel.step > 2**-8
+    # A channel that opened with a long run may come back to rest there, if it has 8 bits.
+    is_zero = channel.x == 0 and channel.y == 0
+    is_at_rest = channel.x == channel.rest_x and channel.y == channel.rest_y
+    is_at_rest &= channel.step > 2**-8 or (
+        is_zero and channel.run_start - channel.longest_at < _BURST
     )
+    # A simulator sends exact zeros between its bursts.
+    is_at_rest |= is_zero and channel.run_start - channel.longest_at < min(length, _BURST)
     is_long = length >= _STUCK_RATIO * channel.longest_run
     return is_long and channel.changes >= _PROBATION and not is_at_rest
 
@@ -102,6 +107,8 @@ def _end_run(channel: Any, row: int, index: int, found: list[Finding]) -> None:
     length = index - channel.run_start
     if _is_stuck(channel, index):
         _report_run(channel, row, index, found)
+    elif length >= _STUCK_RATIO * _SHORT_RUN and channel.x == 0 and channel.y == 0:
+        channel.rest_x, channel.rest_y, channel.longest_at = 0.0, 0.0, index
     elif length > channel.longest_run:
         channel.longest_run, channel.longest_at = length, index
         if channel.changes == 1:

@@ -13,7 +13,7 @@ from renyiflow.flowgraphs.contract import Node, walk
 from renyiflow.flowgraphs.parameters import describe
 from renyiflow.storage.files import replacing
 
-VERSION = 2
+VERSION = 3
 
 
 def _saved_blocks(graph: Node) -> list[Node]:
@@ -53,13 +53,14 @@ def load(path: Path, graph: Node) -> None:
     blocks, restoring = _saved_blocks(graph), graph
     try:
         present = [_outline(block) for block in blocks]
+        saved = migrations.with_band_searches(saved, present) if version < 3 else saved
         for old, new in zip(saved, present, strict=False) if version == 1 else ():
             old["parameters"] = migrations.parameters_from_version_1(
                 old["parameters"], new["parameters"]
             )
         _check_same(path, saved, present)
         encoded = [entry["state"] for entry in saved]
-        if version == VERSION:
+        if version > 1:
             states = encoding.decode(encoded, arrays)
         else:
             states = migrations.from_version_1(blocks, encoded, arrays)

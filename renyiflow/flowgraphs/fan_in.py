@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from renyiflow.errors import WiringError
-from renyiflow.events import Event
+from renyiflow.events import Event, is_signal
 from renyiflow.flowgraphs.chunk import Chunk, in_order
 from renyiflow.flowgraphs.clock import Clock
 from renyiflow.flowgraphs.contract import walk
@@ -228,7 +228,7 @@ class Stack(_FanIn):
 
     def renumbered(self, event: Event, earlier: Sequence[Chunk]) -> Event:
         """A signal's channel is the output's. A fault's is that of a source, before any bank."""
-        is_fault = event["kind"] != "signal"
+        is_fault = not is_signal(event)
         if event["channel"] is None or (is_fault and not self.is_source):
             return event
         offset = 0

@@ -65,6 +65,7 @@ class Stream:
         is_from_real: Whether that bank was fed real samples.
         floors: The floors in force, and any that begin within the chunk. None if they were dropped.
         frames: Set if the rows are frame statistics.
+        is_searched: Whether a `BandSearch` has reported the signals in these samples.
     """
 
     rate: float | None = None
@@ -82,6 +83,7 @@ class Stream:
     is_from_real: bool = False
     floors: tuple[Floors, ...] | None = ()
     frames: Frames | None = None
+    is_searched: bool = False
 
     def replace(self, **changes: Any) -> Self:
         """Several times quicker than `dataclasses.replace`, which every block would pay for."""
@@ -165,6 +167,7 @@ def stacked(streams: Sequence[Stream], counts: Sequence[int]) -> Stream:
     """The description of several streams' rows, one below another."""
     first, pairs = streams[0], list(zip(streams, counts, strict=True))
     changes: dict[str, Any] = {"names": None, "frames": None}
+    changes["is_searched"] = all(stream.is_searched for stream in streams)
     if any(stream.names for stream in streams):
         names = (stream.names or [""] * count for stream, count in pairs)
         changes["names"] = tuple(name for some in names for name in some)

@@ -38,11 +38,12 @@ _OUR_FIELDS = {
     f"core:{name}"
     for name in (
         "datatype", "description", "num_channels", "recorder", "version", "sample_rate",
-        "extensions", "dataset", "metadata_only",
+        "extensions", "dataset", "metadata_only", "trailing_bytes",
     )
 }  # fmt: skip
 _OUR_CAPTURE_FIELDS = {
     "core:sample_start", "core:frequency", "core:global_index", "core:datetime", _BREAK,
+    "core:header_bytes",
 }  # fmt: skip
 _UNREADABLE = OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError
 

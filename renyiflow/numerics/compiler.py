@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 _PACKAGE = Path(rules.__file__).parent
-_HELPERS = "rules.py", "numerics/**/*.py", "dsp/*.py", "estimators/**/*.py", "detection/*.py"
+_HELPERS = "rules.py", "numerics/**/*.py", "dsp/*.py", "estimators/**/*.py", "detection/**/*.py"
 _SOURCES = [path for pattern in _HELPERS for path in sorted(_PACKAGE.glob(pattern))]
 _FINGERPRINT = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 

@@ -316,3 +316,13 @@ def reverse(_: Any, vector: Any) -> Lowering:
         return shuffle(builder, values[0], values[0], list(range(LANES))[::-1])
 
     return vector(vector), lower
+
+
+@primitive
+def swap_pairs(_: Any, vector: Any) -> Lowering:
+    """Each even lane changes places with the odd one after it, as I with Q."""
+
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return shuffle(builder, values[0], values[0], [lane ^ 1 for lane in range(vector.lanes)])
+
+    return vector(vector), lower

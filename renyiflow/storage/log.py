@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from renyiflow.errors import CheckpointError, OverwriteError, naming
 from renyiflow.events import Event, as_lines, from_line
@@ -53,10 +54,19 @@ def require_replaceable(path: Path, of_scan: bool = False) -> None:
             raise OverwriteError.of(path, "has been edited or renamed since it was written")
 
 
-def _identity(event: Event) -> tuple[object, ...]:
+def _identity(event: Event) -> tuple[Any, ...]:
     """What stays the same if an event is found again. A gap that has grown is news."""
-    is_gap = event["kind"] == "gap"
-    return event["kind"], event["channel"], event["start"], is_gap and event["stop"]
+    if band := "id" in event and event.get("band", event.get("band_cycles")):
+        return event["kind"], event["channel"], event["start"], event["stop"], *band
+    return event["kind"], event["channel"], event["start"], event["kind"] == "gap" and event["stop"]
+
+
+def _is_same_box(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+    """A signal that was measured as a run ended measures a little differently on resuming."""
+    if len(one) < 6 or len(other) < 6 or one[:2] != other[:2]:
+        return False
+    spans = ((*one[at : at + 2], *other[at : at + 2]) for at in (2, 4))
+    return all(min(b, d) - max(a, c) > (max(b, d) - min(a, c)) / 2 for a, b, c, d in spans)
 
 
 class EventLog:
@@ -73,7 +83,7 @@ class EventLog:
         self._file: io.FileIO | None = None
         self._draft: Path | None = None  # while an earlier log is still in its place
         self._cut_to: int | None = None  # on resuming, where its unfinished events begin
-        self._written = collections.Counter[tuple[object, ...]]()  # and not yet found again
+        self._written = collections.Counter[tuple[Any, ...]]()  # and not yet found again
 
     def check(self) -> None:
         files.check_writable(self.path)
@@ -90,8 +100,15 @@ class EventLog:
             self._publish()
 
     def _was_written(self, event: Event) -> bool:
-        if found := self._written[_identity(event)]:
-            self._written[_identity(event)] -= 1
+        identity = _identity(event)
+        if not self._written[identity]:
+            identity = next(
+                (each for each in self._written if _is_same_box(each, identity)), identity
+            )
+        if found := self._written[identity]:
+            self._written[identity] -= 1
+            if found == 1:
+                del self._written[identity]
         return bool(found)
 
     def _begin(self, is_live: bool) -> io.FileIO:

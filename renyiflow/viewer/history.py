@@ -38,7 +38,8 @@ class History(Block):
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         for event in chunk.events:
-            self.counts[event["kind"]] = self.counts.get(event["kind"], 0) + 1
+            if event["kind"] != "onset":
+                self.counts[event["kind"]] = self.counts.get(event["kind"], 0) + 1
             self.lost += event["samples"] or 0 if event["kind"] == "gap" else 0
         self.events += chunk.events
         if chunk.length:

@@ -13,7 +13,8 @@ from renyiflow.detection import cusum, signals
 from renyiflow.detection.channel import CHANNEL, SILENCE, WATCHED, Config
 from renyiflow.detection.frames import FrameStatistics, null_spreads
 from renyiflow.detection.merging import Signal
-from renyiflow.errors import ParameterError, WiringError, require_count, require_positive
+from renyiflow.detection.rates import FALSE_ALARMS, FalseAlarms
+from renyiflow.errors import WiringError, require_count
 from renyiflow.events import Event, unfinished
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.flowgraphs.clock import CLOCK_KEYS, Clock
@@ -22,13 +23,11 @@ from renyiflow.state import State, records_by_name
 
 logger = logging.getLogger(__name__)
 
-FALSE_ALARMS = 1e-9
 SETTLE, _LEAST_SETTLE = 1 << 22, 512  # samples of the source, and frames
 _PAUSES = 16, 32  # frames
 _CHANNELISED_PAUSES = (4096, 4), (8192, 6)  # the source's samples, and at least so many frames
 _MOST_CHANGE = 300.0  # dB: from silence, a change has no size
 _BLIND_AFTER = 32  # frames
-_SECONDS_IN = {"": 0, "s": 1, "second": 1, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
 
 
 class Detector(Block):
@@ -36,6 +35,7 @@ class Detector(Block):
 
     A signal is a change, up or down, in level, shape, spectrum or offset from what has been
     learned of the channel. Behind a `Channeliser`, neighbouring channels make one event.
+    If a `BandSearch` has already found the signals, it looks for none.
 
     Args:
         false_alarms: How many events noise may cause, over all channels, for each sample time of
@@ -59,7 +59,7 @@ class Detector(Block):
         merge: int | None = None,
         settle: int | None = None,
     ) -> None:
-        self._false_alarms, self._period = _parse_rate(false_alarms)
+        self._false_alarms = FalseAlarms.parse(false_alarms)
         self._merge = None if merge is None else require_count("merge", merge, 0, 1 << 60)
         self._settle = None if settle is None else require_count("settle", settle, most=1 << 60)
         self._clock = Clock()
@@ -78,6 +78,10 @@ class Detector(Block):
         rows = self._rows_of(chunk)
         entropies = chunk.samples[rows.entropy]
         output = chunk.replace(samples=entropies, stream=chunk.stream.select(rows.entropy))
+        if chunk.stream.is_searched:
+            self._warn_if_floors_are_hidden(chunk)
+            yield _as_entropies(output, chunk.events)
+            return
         floors = [each.index // chunk.decimation for each in chunk.stream.floors or ()]
         events = list(chunk.events)
         for part in output.split(CLOCK_KEYS, floors) if chunk.length else ():
@@ -128,7 +132,10 @@ class Detector(Block):
         floors, first = part.stream.floors, (part.start + 1) * part.decimation
         if begun := [powers for index, powers in floors or () if index < first]:
             channels["floor"][0] = 10 * np.log10(np.maximum(begun[-1], 10 ** (SILENCE / 10)))
-        elif floors is None and not self._has_warned:
+        self._warn_if_floors_are_hidden(part)
+
+    def _warn_if_floors_are_hidden(self, part: Chunk) -> None:
+        if part.stream.floors is None and not self._has_warned:
             self._has_warned = True
             logger.warning(
                 "a block between Health and Detector hides the quantiser's floor, so a very quiet "
@@ -156,9 +163,7 @@ class Detector(Block):
         settle = (
             max(SETTLE // span, _LEAST_SETTLE) if self._settle is None else self._settle // span
         )
-        if self._period and not part.rate:
-            raise ParameterError("false alarms by the second, hour or day need a sample rate")
-        samples_per_alarm = (self._period * (part.rate or 0) * span or 1) / self._false_alarms
+        samples_per_alarm = 1 / self._false_alarms.per_sample(part.stream.source_rate)
         return Config(
             tuple(float(getattr(spreads, name)) for name in WATCHED),
             cusum.thresholds(samples_per_alarm / span * part.channels),
@@ -220,19 +225,3 @@ def _has_other_tunings(before: Chunk, after: Chunk) -> bool:
     """For stacked inputs that are tuned apart, of which any one may retune."""
     was, now = before.stream.tunings, after.stream.tunings
     return was is not None and now is not None and not np.array_equal(was, now, equal_nan=True)
-
-
-def _parse_rate(rate: float | str) -> tuple[float, int]:
-    """A count, and the seconds that it is for, or 0 if it is for a sample."""
-    count, _, unit = str(rate).partition("/")
-    try:
-        number, seconds = float(count), _SECONDS_IN[unit.strip().lower()]
-    except (ValueError, KeyError):
-        raise ParameterError(
-            f"false_alarms is a rate for each sample, such as 1e-9, or such as 2/hour, not {rate!r}"
-        ) from None
-    if not seconds and number > 0.01:
-        raise ParameterError(
-            f"{number:g} false alarms for each sample is too many: did you mean {number:g}/hour?"
-        )
-    return require_positive("false_alarms", number, 1e-30), seconds

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from renyiflow.blocks.monitor.detector import FALSE_ALARMS, Detector
+from renyiflow.blocks.monitor.band_search import BandSearch
+from renyiflow.blocks.monitor.detector import Detector
 from renyiflow.blocks.monitor.health import Health
 from renyiflow.blocks.monitor.statistics import Statistics
 from renyiflow.blocks.processing.filters import MAX_BANK, Channeliser
 from renyiflow.detection.channel import OPENING
+from renyiflow.detection.rates import FALSE_ALARMS
 from renyiflow.devices import Device
 from renyiflow.errors import require_count
 from renyiflow.flowgraphs import Flowgraph
@@ -16,10 +18,11 @@ SHORT_BURSTS: dict[str, Any] = {"frame": 32, "merge": 32, "false_alarms": 3e-5}
 
 
 class Monitor(Flowgraph):
-    """`Health() | Channeliser(channels) | Statistics(frame) | Detector(...)`
+    """`Health() | BandSearch(...) | Channeliser(channels) | Statistics(frame) | Detector(...)`
 
-    It gives each channel's entropy once a frame, and its chunks carry the events. With one channel
-    there is no channeliser. A narrow channel has few samples, so the default frame shortens from
+    Its chunks carry the events: `BandSearch` finds the signals in I/Q samples, and `Detector` those
+    in any others. It gives each channel's entropy once a frame. With one channel there is no
+    channeliser. A narrow channel has few samples, so the default frame shortens from
     256 to 128 at 4 channels, 64 at 16 and 32 at 1,024.
     """
 
@@ -38,17 +41,18 @@ class Monitor(Flowgraph):
             frame = 256 >> sum(channels >= many for many in (4, 16, 1024))
         super().__init__(
             Health(),
+            BandSearch(false_alarms, merge=merge, settle=settle, channels=channels),
             *([Channeliser(channels, device=device)] if channels > 1 else []),
             Statistics(frame, device=device),
             Detector(false_alarms, merge=merge, settle=settle),
         )
 
 
-def shortfall(frames: int) -> str | None:
+def shortfall(frames: float) -> str | None:
     """Why finding no signal in so many frames would mean nothing."""
     if frames > 2 * OPENING:
         return None
     return (
-        f"it makes {frames} frame(s), too few for a sound baseline, so signals may be missed: "
+        f"it makes {frames:.0f} frame(s), too few for a sound baseline, so signals may be missed: "
         "use fewer channels or a shorter frame"
     )

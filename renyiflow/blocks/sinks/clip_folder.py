@@ -1,7 +1,9 @@
 """A folder of short SigMF recordings that neither fills the disk nor replaces what it holds."""
 
+import datetime
 import filecmp
 import itertools
+import json
 import logging
 import os
 import shutil
@@ -12,8 +14,10 @@ from pathlib import Path
 
 from renyiflow.blocks.sinks.files import SigMFSink
 from renyiflow.errors import explain
+from renyiflow.events import Event, iso_time
 from renyiflow.flowgraphs import Chunk
 from renyiflow.formats import sigmf
+from renyiflow.formats.annotations import annotation, whole_band
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +42,11 @@ class ClipFolder:
             self._used = sum(entry.stat().st_size for entry in clips)
         self._counted_at = time.monotonic()
 
-    def save(self, stem: str, parts: Sequence[Chunk]) -> str | None:
+    def save(self, stem: str, parts: Sequence[Chunk], event: Event) -> str | None:
         """Returns the name of the clip's metadata, or None if there was no room for it."""
         try:
             if not (obstacle := self._obstacle(sum(part.samples.nbytes for part in parts))):
-                return self._write(stem, parts)
+                return self._write(stem, parts, event)
         except OSError as error:
             obstacle = explain(error)
         if not self._has_warned:
@@ -61,7 +65,7 @@ class ClipFolder:
             return f"the disk that holds {self._path} is nearly full"
         return None
 
-    def _write(self, stem: str, parts: Sequence[Chunk]) -> str:
+    def _write(self, stem: str, parts: Sequence[Chunk], event: Event) -> str:
         """Under the first name that is free, or that has this very clip from an earlier run."""
         with tempfile.TemporaryDirectory(prefix=".", dir=self._path) as drafts:
             sink = SigMFSink(Path(drafts, "clip"))
@@ -71,6 +75,7 @@ class ClipFolder:
             finally:
                 sink.close()
             ours = sigmf.usual_pair(Path(drafts, "clip"))
+            ours[0].write_bytes(_with_annotation(json.loads(ours[0].read_bytes()), parts, event))
             for suffix in itertools.chain([""], map("-{}".format, itertools.count(2))):
                 meta, data = names = sigmf.usual_pair(self._path / (stem + suffix))
                 if not (meta.exists() or data.exists()):
@@ -80,6 +85,23 @@ class ClipFolder:
                 if not ours[0].exists() or all(map(_is_same, ours, names)):
                     break
         return meta.name
+
+
+def _with_annotation(metadata: sigmf.Fields, parts: Sequence[Chunk], event: Event) -> bytes:
+    def position(index: int) -> int:
+        at = round((index + parts[0].delay) / parts[0].decimation)
+        return sum(min(max(at - part.start, 0), part.length) for part in parts)
+
+    first = metadata["captures"][0]
+    if "core:datetime" in first and (rate := parts[0].stream.source_rate):
+        # Its samples show what came a filter's delay before them.
+        moment = datetime.datetime.fromisoformat(first["core:datetime"]).timestamp()
+        first["core:datetime"] = iso_time(moment - parts[0].delay / rate)
+    band = whole_band(
+        parts[0].rate, first.get("core:frequency"), parts[0].samples.dtype.kind == "c"
+    )
+    fields = annotation(event, position(event["start"]), position(event["stop"]), band)
+    return sigmf.as_text(metadata | {"annotations": [fields]})
 
 
 def _is_same(draft: Path, other: Path) -> bool:

@@ -62,13 +62,14 @@ class PlotSink(Sink):
         self.overview = Overview()
         self._first: Chunk | None = None
         self._file, self._name = OutputFile(path, force, _kind_in), self._path.name
-        self._is_drawn = False
+        self._is_drawn = self._is_in_hertz = False
         self._events: list[Event] = []
         self._clock, self._has_retuned = Clock(), False
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         if chunk.events:
-            self._events = [*self._events, *chunk.events][-_MOST_EVENTS:]
+            ended = (event for event in chunk.events if event["kind"] != "onset")
+            self._events = [*self._events, *ended][-_MOST_EVENTS:]
         for part in chunk.split(["frequency"]):
             self._has_retuned |= self._clock.follow(part)
         return super().work(chunk)
@@ -152,6 +153,7 @@ class PlotSink(Sink):
             return np.arange(first.channels), "Channel"
         # After a retune no one frequency fits a channel, so they are counted from the centre.
         known = None if self._has_retuned else self._clock.tuning
+        self._is_in_hertz = not self._has_retuned  # and so in those of the events
         tunings = first.stream.replace(tuning=known).tuning_of_rows(first.channels)
         megahertz = (np.nan_to_num(tunings) + first.centres * first.rate * first.decimation) / 1e6
         return megahertz, "Frequency (MHz)" if known else "From the centre (MHz)"
@@ -169,7 +171,14 @@ class PlotSink(Sink):
             if is_signal and levels is not None:
                 bands = [event.get("channels", [event["channel"] or 0] * 2) for event in events]
                 low, high = levels[np.minimum(np.transpose(bands), len(levels) - 1)]
-                bottom, height, style["fill"] = low - half, high - low + 2 * half, False
+                low, high = low - half, high + half
+                if self._is_in_hertz:
+                    measured = [
+                        event.get("band", edges)
+                        for event, *edges in zip(events, low * 1e6, high * 1e6, strict=True)
+                    ]
+                    low, high = np.transpose(measured) / 1e6
+                bottom, height, style["fill"] = low, high - low, False
             else:
                 bottom, height = (0, 1) if is_signal else (0.975, 0.025)
                 style |= {"color": colour, "transform": axes.get_xaxis_transform()}

@@ -10,7 +10,7 @@ import numpy as np
 from renyiflow.blocks.sources.synthetic import Synthetic
 from renyiflow.errors import ParameterError, require_count, require_positive
 from renyiflow.flowgraphs import Chunk, Tag
-from renyiflow.flowgraphs.chunk import tags_within
+from renyiflow.flowgraphs.chunk import in_order, tags_within
 from renyiflow.numerics.samples import Array
 
 PERIOD, DURATION = 1 << 16, 1 << 14  # each period has one event, of this duration
@@ -39,7 +39,24 @@ _ENVELOPES: dict[str, Callable[[Rng], Array]] = {  # each of unit mean power
     "jamming": lambda rng: _noise(rng, DURATION),
 }
 EVENTS = [*_ENVELOPES, "clipping", "stuck"]
-SCENARIOS = ["mixed", "noise", *EVENTS]
+SCENARIOS = ["mixed", "busy", "noise", *EVENTS]
+_SLOTS = 8  # of a busy band, each with a signal of its own in every period
+_MODULATIONS = "tone", "psk", "ook", "fsk", "ofdm"
+
+
+def _modulated(name: str, width: float, length: int, rng: Rng) -> Array:
+    """Of unit power, and within so many cycles a sample."""
+    symbol = round((6 if name == "ook" else 3) / width)
+    symbols = np.repeat(rng.integers(4, size=length // symbol + 1), symbol)[:length]
+    envelope = {
+        "tone": lambda: np.ones(length),
+        "psk": lambda: 1j**symbols,
+        "ook": lambda: symbols % 2,
+        "fsk": lambda: np.exp(1j * np.pi * np.cumsum(2 * (symbols % 2) - 1) / symbol),
+        "ofdm": lambda: _noise(rng, length),
+    }[name]()
+    shaped = np.fft.ifft(np.fft.fft(envelope) * (np.abs(np.fft.fftfreq(length)) <= width / 2))
+    return np.asarray(shaped / np.sqrt(np.mean(np.abs(shaped) ** 2)))
 
 
 class Scenario(Synthetic):
@@ -51,8 +68,10 @@ class Scenario(Synthetic):
     Args:
         name: "tone", "psk" (QPSK, 8 samples a symbol), "ook" (25% on), "pulses" (1% on),
             "jamming" (noise over the whole band), "clipping" or "stuck"; "mixed" for each in
-            turn; or "noise" for none.
-        snr: A signal's mean power over that of the noise, in dB.
+            turn; or "noise" for none. "busy" has eight signals of several kinds in every period,
+            side by side.
+        snr: A signal's mean power over that of the noise, in dB. In a busy band it is that of
+            the widest, give or take 5 dB, and narrower ones have the same density.
         frequency: A tuning to tag the stream with, in Hz.
     """
 
@@ -82,6 +101,10 @@ class Scenario(Synthetic):
     def _make_period(self, number: int) -> tuple[Array, list[Tag]]:
         rng = np.random.default_rng([self._seed, number])
         samples = _noise(rng, self._channels, PERIOD)
+        tuning = [Tag(0, "frequency", self._frequency)] if self._frequency and not number else []
+        if self._name == "busy":
+            truths = self._fill_band(samples, number * PERIOD, rng)
+            return samples * np.float32(NOISE_DEVIATION * math.sqrt(2)), tuning + in_order(truths)
         event = EVENTS[number % len(EVENTS)] if self._name == "mixed" else self._name
         channel, first = (
             int(rng.integers(self._channels)),
@@ -105,8 +128,26 @@ class Scenario(Synthetic):
             np.clip(during.view(np.float32) / NOISE_DEVIATION, -1, 1, out=during.view(np.float32))
         elif event == "stuck":
             during[:] = during[0]
-        tuning = [Tag(0, "frequency", self._frequency)] if self._frequency and not number else []
         return samples, tuning + ([] if event == "noise" else [Tag(start, "truth", truth)])
+
+    def _fill_band(self, samples: Array, origin: int, rng: Rng) -> list[Tag]:
+        truths = []
+        for slot in range(_SLOTS):
+            name, channel = str(rng.choice(_MODULATIONS)), int(rng.integers(self._channels))
+            # They keep to the first 60% of the period, so that a pause parts them from the next.
+            length = int(rng.integers(PERIOD // 8, PERIOD * 2 // 5))
+            first = int(rng.integers(PERIOD // 32, PERIOD * 3 // 5 - length))
+            width = 1 / 256 if name == "tone" else rng.uniform(0.1, 0.5) / _SLOTS
+            cycles = float((slot + rng.uniform(0.35, 0.65)) / _SLOTS - 0.5)
+            snr = self._snr + rng.uniform(-5, 5) + 10 * math.log10(width * _SLOTS * 2)
+            carrier = np.exp(2j * np.pi * cycles * np.arange(length))
+            burst = 10 ** (snr / 20) * _modulated(name, width, length, rng) * carrier
+            samples[channel, first : first + length] += burst
+            start, stop = origin + first, min(origin + first + length, self.length or math.inf)
+            truth = {"kind": "signal", "channel": channel, "start": start, "stop": stop}
+            truth |= {"signal": name, "snr_db": round(snr, 2), "cycles_per_sample": cycles}
+            truths.append(Tag(start, "truth", truth))
+        return truths
 
     def next_chunk(self, count: int) -> Chunk:
         samples, tags = self._period(self.position // PERIOD)

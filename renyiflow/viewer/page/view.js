@@ -44,7 +44,7 @@ function drawWaterfall() {
   const x = (channel) => ((channel - view.low) / (view.high - view.low)) * width;
   const y = (index) => ((view.end - index) / view.rowLength) * rowHeight;
   for (const event of view.events) {
-    const isSignal = event.kind === "signal";
+    const isSignal = isOfSignal(event);
     const [low, high] = isSignal ? event.channels ?? [event.channel, event.channel] : [0, view.channels];
     pen.strokeStyle = isSignal ? "#fff" : "#ffb74d";
     pen.strokeRect(x(low) - 3, y(event.stop) - 2, x(high + 1) - x(low) + 6, y(event.start) - y(event.stop) + 4);
@@ -56,6 +56,10 @@ function drawWaterfall() {
   $("left").textContent = `${view.low}  ${hertz(view.frequencies[0])}`;
   $("right").textContent = `${hertz(view.frequencies[1])}  ${view.high - 1}`;
   $("scale").textContent = `Last ${span(view.rows * view.rowLength)}; purple ${least} to yellow ${most} nats`;
+}
+
+function isOfSignal(event) {
+  return event.kind === "signal" || event.kind === "onset";
 }
 
 function drawTrack() {
@@ -79,12 +83,12 @@ function drawTrack() {
 function listEvents() {
   const rows = view.events.toReversed().map((event) => {
     const row = document.createElement("tr");
-    const cause = event.trigger ? `${event.trigger} ${event.change > 0 ? "+" : ""}${+event.change.toPrecision(3)}` : "";
+    const cause = "snr" in event ? `SNR ${event.snr.toFixed(1)} dB` : event.trigger ? `${event.trigger} ${event.change > 0 ? "+" : ""}${+event.change.toPrecision(3)}` : "";
     const start = event.time?.slice(11, 23) ?? span(event.start);
     for (const text of [start, span(event.stop - event.start), event.kind, event.channel, hertz(event.frequency), cause]) {
       row.insertCell().textContent = text;
     }
-    row.className = event.kind === "signal" ? "" : "fault";
+    row.className = isOfSignal(event) ? "" : "fault";
     row.onpointerdown = () => ask({ channel: event.channel ?? 0 });
     return row;
   });

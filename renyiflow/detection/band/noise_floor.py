@@ -1,0 +1,226 @@
+"""The noise in each bin: a shape across frequency, times a level that may change in every frame.
+
+A first floor is what stays in each bin for most of the first window, with steady signals cut out of
+it. From then on it is the mean of the cells in which nothing was found.
+"""
+
+import dataclasses
+import math
+from typing import Self
+
+import numpy as np
+
+from renyiflow.numerics import simd
+from renyiflow.numerics.compiler import kernel
+from renyiflow.numerics.samples import Array
+from renyiflow.numerics.simd import LANES
+
+SILENCE = 1e-30  # the power that stands for none, within float32's range
+_MEMORY = 4096.0  # frames
+_SEGMENT = 16  # frames, whose mean is within about 1 dB
+_FALL = 0.55  # a floor that has sunk this far, which is more than it wanders, is learned afresh
+_SUB_BAND = 2 * LANES  # bins
+_FEWEST_SUB_BANDS = 4  # in the passband, for a frame's level to be measured
+_PASSBAND = 3e-4  # of the highest floor. A filter's stopband holds leakage, not noise
+_DEEPEST = 1e-5  # likewise, below which nothing is looked for
+# A steady hump is a signal if it is narrower than a share of the band, and stands so high. A
+# receiver's ripple is wide, and reaches about 3 dB either way.
+_HUMPS = (1 / 64, 10.0), (1 / 16, 5.0), (3 / 16, 5.0), (0.45, 5.0)
+_GENTLE = 8.0  # the most that coloured noise falls in an octave from the centre. Brown falls by 4
+_DC_BINS = 2  # a DC spike's reach on either side
+_SPUR_DRIFT = 4.0  # the factor by which that, or a spur too weak to report, may rise
+
+
+@dataclasses.dataclass
+class NoiseFloor:
+    shape: Array  # of each bin, with a mean of about 1
+    counts: Array  # the frames that each has been learned from
+    is_clear: Array  # of known signals
+    level: float  # the usual one
+    frames: float  # that the level has been learned from
+    kurtosis: float = 2.0  # of the samples, which is more if the noise is impulsive
+
+    @classmethod
+    def silent(cls, bins: int) -> Self:
+        return cls(np.ones(bins), np.full(bins, _MEMORY), np.ones(bins, bool), SILENCE, _MEMORY)
+
+    @classmethod
+    def of(cls, powers: Array, frames: Array, centre: int, quantiser: float) -> Self:
+        """From the first frames and their records. `centre` is the bin of the receiver's own."""
+        # A strong burst spreads over the band, and may push the noise down through gain control.
+        is_idle = frames["power"] <= 2 * np.quantile(frames["power"], 0.2)
+        powers = powers[is_idle]
+        quiet = _quiet_spectrum(powers)
+        quiet = np.maximum(quiet, max(_top(quiet) * _DEEPEST, SILENCE))
+        shape = _without_signals(quiet, centre, quantiser)
+        counts = np.full(len(shape), len(powers) / 3)  # a quartile is so much noisier than a mean
+        floor = cls(shape / _top(shape), counts, shape == quiet, _top(shape), 0)
+        floor.level = max(float(np.median(floor.levels(powers))), SILENCE)
+        floor.frames = float(len(powers))
+        floor.kurtosis = float(np.median(frames["kurtosis"][is_idle]))
+        return floor
+
+    @property
+    def can_measure_levels(self) -> bool:
+        return bool(np.sum(self._passband()) >= _FEWEST_SUB_BANDS * _SUB_BAND)
+
+    def _passband(self) -> Array:
+        return self.shape > _PASSBAND
+
+    def levels(self, powers: Array) -> Array:
+        """The noise's level in each frame, from the parts of the band that look like noise."""
+        if not self.can_measure_levels:
+            return np.full(len(powers), self.level)
+        is_used = self._passband() & self.is_clear
+        is_used = is_used if is_used.sum() >= _FEWEST_SUB_BANDS * _SUB_BAND else self._passband()
+        counts = is_used.reshape(-1, _SUB_BAND).sum(axis=1)
+        bands = np.flatnonzero(counts >= min(counts.max(), _SUB_BAND // 2))
+        weights = is_used / (self.shape * counts.repeat(_SUB_BAND).clip(1))
+        means = np.empty((len(powers), len(bands)), np.float32)
+        _sum_sub_bands(powers, weights.astype(np.float32), bands * _SUB_BAND, means)
+        # Which sub-bands hold noise is judged over five frames, lest chance decide it.
+        smooth = _moving_sums(means)
+        tercile = np.partition(smooth, len(bands) // 3, axis=1)[:, len(bands) // 3, None]
+        is_noise = smooth <= 1.45 * tercile
+        return np.asarray(
+            np.einsum("tb,tb->t", means, is_noise, dtype=float) / is_noise.sum(axis=1)
+        )
+
+    def smooth(self) -> Array:
+        """The shape without its spurs."""
+        from scipy import ndimage
+
+        return ndimage.median_filter(self.shape, 4 * _DC_BINS + 3, mode="wrap")  # type: ignore[no-any-return]
+
+    def expected(self) -> Array:
+        """The shape that frames are tested against."""
+        chance, smooth = 1 + 3 / np.sqrt(self.counts.clip(1)), self.smooth()
+        return self.shape + (_SPUR_DRIFT - 1) * np.maximum(self.shape - chance * smooth, 0)  # type: ignore[no-any-return]
+
+    def learn_shape(self, sums: Array, counts: Array) -> None:
+        """From the sum and the number of each bin's cells of noise, over their frames' level."""
+        means = np.divide(sums, counts, out=self.shape.copy(), where=counts > 0)
+        is_known = counts >= 2 * _SEGMENT
+        self.counts[is_known & (means < _FALL**2 * self.shape)] = 0
+        self.counts = np.minimum(self.counts + counts, _MEMORY)
+        self.shape += (means - self.shape) * counts / np.maximum(self.counts, counts.clip(1))
+        np.maximum(self.shape, _DEEPEST, out=self.shape)
+
+    def learn_level(self, levels: Array, kurtosis: float) -> None:
+        if len(levels) >= _SEGMENT:
+            level = max(float(np.median(levels)), SILENCE)
+            frames = len(levels) + self.frames * (level > _FALL * self.level)
+            self.frames = min(frames, _MEMORY)
+            weight = min(len(levels) / self.frames, 1)
+            self.level = (1 - weight) * self.level + weight * level
+            self.kurtosis += weight * (kurtosis - self.kurtosis)
+
+
+@kernel
+def _sum_sub_bands(powers: Array, weights: Array, firsts: Array, means: Array) -> None:
+    for frame in range(len(powers)):
+        row = powers[frame]
+        for band, at in enumerate(firsts):
+            low = simd.load(row, at) * simd.load(weights, at)
+            high = simd.load(row, at + LANES) * simd.load(weights, at + LANES)
+            means[frame, band] = simd.total(low + high)
+
+
+def _moving_sums(values: Array) -> Array:
+    from scipy import ndimage
+
+    return ndimage.convolve1d(values, np.ones(5), axis=0)  # type: ignore[no-any-return]
+
+
+def _top(spectrum: Array) -> float:
+    """The level of the passband: the greatest that a twelfth of the bins reach."""
+    return float(np.quantile(spectrum, 11 / 12))
+
+
+def _quiet_spectrum(powers: Array) -> Array:
+    """The lower quartile in time of each bin, whatever the gain does."""
+    from scipy import special
+
+    size = max(min(_SEGMENT, len(powers) // 4), 1)
+    segments = powers[: len(powers) // size * size].reshape(-1, size, powers.shape[1]).mean(axis=1)
+    segments = np.maximum(segments.astype(float), SILENCE)
+    usual = np.median(segments, axis=0)
+    is_passed = usual > _PASSBAND * _top(usual)
+    gains = np.median(segments[:, is_passed] / usual[is_passed], axis=1)
+    rank = len(segments) // 4
+    quartile = np.partition(segments / gains[:, None], rank, axis=0)[rank]
+    return quartile * size / special.gammaincinv(size, (rank + 1) / (len(segments) + 1))  # type: ignore[no-any-return]
+
+
+def _without_signals(quiet: Array, centre: int, quantiser: float) -> Array:
+    """With a straight line, in dB, under each steady signal."""
+    from scipy import ndimage
+
+    bins, shape = len(quiet), quiet.copy()
+    offsets = (np.arange(bins) - centre + bins // 2) % bins - bins // 2
+    own = _receivers_own(np.roll(quiet, -centre))
+    # The spike is set aside, so that it makes no hump of what lies under it.
+    is_spike = (np.abs(offsets) <= _DC_BINS) & (own > 0)
+    _bridge(shape, is_spike)
+    smooth = ndimage.median_filter(shape, 9, mode="wrap")
+    for share, height in _HUMPS:
+        width = max(round(share * bins), 12)
+        base = ndimage.grey_opening(smooth, width, mode="wrap")
+        base *= np.median(smooth / base).clip(1, 1.3)  # an opening follows the noise's troughs
+        tested = shape if share == _HUMPS[0][0] else smooth
+        labels, _ = ndimage.label(tested > math.sqrt(2) * base)
+        is_signal = np.zeros(bins, bool)
+        for (hump,) in ndimage.find_objects(labels):
+            is_high = np.max(tested[hump] / base[hump]) >= height
+            is_own = own > _DC_BINS and hump.start <= centre < hump.stop
+            if is_high and not is_own and not _is_passband(smooth, base, hump, quantiser):
+                is_signal[max(hump.start - 1, 0) : hump.stop + 1] = True
+        if is_signal.any() and not is_signal.all():
+            _bridge(smooth, is_signal)
+            shape[is_signal] = smooth[is_signal]
+    shape[is_spike] = quiet[is_spike]
+    return shape
+
+
+def _bridge(spectrum: Array, is_cut: Array) -> None:
+    cut, kept = np.flatnonzero(is_cut), np.flatnonzero(~is_cut)
+    spectrum[cut] = np.exp(np.interp(cut, kept, np.log(spectrum[kept]), period=len(spectrum)))
+
+
+def _receivers_own(around: Array) -> int:
+    """How far from the centre, which is bin 0, the receiver itself accounts for what stands there.
+
+    Its offset is a spike, and its flicker noise falls gently on both sides. A signal has edges.
+    """
+    octaves = 3 << np.arange(int(math.log2(len(around) / 6)))
+    sides = np.array(
+        [[np.median(around[way * np.arange(k, 2 * k)]) for k in octaves] for way in (1, -1)]
+    )
+    if (sides[:, :-1] > _GENTLE * sides[:, 1:]).any() and not _is_pedestal(sides):
+        return 0
+    if (sides[:, 0] > 3 * sides.min(axis=1)).all():
+        return len(around) // 2
+    is_even = max(around[1], around[-1]) < 2 * min(around[1], around[-1]) + 2 * sides[:, 0].max()
+    return (
+        _DC_BINS
+        if is_even and max(around[2], around[-2]) < around[0] / 20 + 4 * sides[:, 0].max()
+        else 0
+    )
+
+
+def _is_pedestal(sides: Array) -> bool:
+    """Whether the first three octaves from the centre are level, so that any edge is far off."""
+    return bool((sides[:, 0] < 3 * sides[:, :3].min(axis=1)).all())
+
+
+def _is_passband(smooth: Array, base: Array, hump: slice, quantiser: float) -> bool:
+    """Whether a hump is noise that a low-pass filter has let through, as after resampling.
+
+    It is centred and flat, and what lies beside it is too low to be a receiver's noise.
+    """
+    top = smooth[hump].max()
+    (inside,) = np.nonzero(smooth > top / 10)
+    inside = inside[(hump.start <= inside) & (inside < hump.stop)]
+    width, middle = inside[-1] - inside[0] + 1, (inside[0] + inside[-1]) / 2
+    is_centred = abs(middle - len(smooth) / 2) < 0.1 * width + 1 and width >= 12
+    return bool(is_centred and base[hump].min() < max(_PASSBAND * top, 2 * quantiser))

@@ -1,0 +1,214 @@
+"""The search of one stream of I/Q samples, however it arrives."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from renyiflow.detection.band import spectrogram
+from renyiflow.detection.band.grouping import Grouping, Relation
+from renyiflow.detection.band.measurement import Signal, measure
+from renyiflow.detection.band.noise_floor import SILENCE, NoiseFloor
+from renyiflow.detection.band.plan import Plan
+from renyiflow.detection.band.tracks import Track
+from renyiflow.detection.band.window import Window
+from renyiflow.dsp.framing import Grouper
+from renyiflow.numerics.samples import Array
+from renyiflow.state import State, records_by_name
+
+_FEWEST_FRAMES = 4  # to make a first floor of
+_SILENCES = 3  # in a first window, from which they are the floor and no fault
+_SPUR_WIDTH = 12  # bins
+_FAINT = 5.0  # dB over the floor, below which a lasting signal is taken for the floor's own drift
+
+
+class Search:
+    """Frames are gathered into windows, and each window is searched once its margin has come.
+
+    Args:
+        floor: What was learned of this tuning before, if anything.
+        shift: How far the receiver's own centre has been moved, in cycles a sample.
+    """
+
+    def __init__(self, plan: Plan, floor: NoiseFloor | None = None, shift: float = 0.0) -> None:
+        self._plan, self.floor, self.bins = plan, floor, plan.bins
+        self.quantiser = 0.0  # the power of half a step on each axis
+        self._centre = round((shift + 0.5) * plan.bins) % plan.bins
+        self._grouper = Grouper(plan.hop, plan.hop, np.nan)
+        self._grouping = Grouping(plan, self._centre)
+        rows = plan.window + 2 * plan.margin
+        self._powers, self._cells = np.empty((2, rows, plan.bins), np.float32)
+        self._frames = np.zeros(rows, spectrogram.FRAME)
+        self._count = self._done = 0  # the frames that are held, and those of them already searched
+        self._clock = self._beginning = (
+            0  # the number of the first held, and the first after a break
+        )
+
+    def update(self, samples: Array, start: int, is_broken: bool = False) -> list[Signal]:
+        """Take (time,) samples from this index on. `is_broken` says that some were lost before."""
+        found, hop = [], self._plan.hop
+        if is_broken:
+            self._grouper = Grouper(hop, hop, np.nan)
+        for first, (run,) in self._grouper.take(samples[None], start):
+            at = (start // hop + first - 1) * hop
+            while len(run) > hop:
+                count = min(len(run) // hop - 1, self._capacity() - self._count)
+                fresh = slice(self._count, self._count + count)
+                spectrogram.transform(run, at, self._powers[fresh], self._frames[fresh])
+                run, at = run[count * hop :], at + count * hop
+                found += self._admit(fresh)
+        return found
+
+    def _capacity(self) -> int:
+        return self._done + self._plan.window + self._plan.margin
+
+    def _admit(self, fresh: slice) -> list[Signal]:
+        frames, found = self._frames[fresh], []
+        is_usable = frames["is_valid"] & ~(frames["is_constant"] & self._has_noise())
+        if self.floor is None and not self._count:  # many drivers deliver zeros at first
+            is_usable &= np.maximum.accumulate(is_usable & ~frames["is_constant"])
+        # An outage ends every signal, as soon as it is known to be that long.
+        centres = np.append(self._frames["centre"][: self._count][-1:], frames["centre"][is_usable])
+        breaks = np.diff(np.append(centres, frames["centre"][-1])) > self._plan.outage
+        if is_usable.all() and not breaks.any():
+            self._count = fresh.stop
+        else:
+            cuts = np.flatnonzero(breaks) + (not self._count)
+            powers, frames = self._powers[fresh][is_usable], frames[is_usable]
+            for number, some in enumerate(np.split(np.arange(len(frames)), cuts)):
+                found += self.finish() if number else []
+                rows = slice(self._count, self._count + len(some))
+                self._powers[rows], self._frames[rows], self._count = (
+                    powers[some],
+                    frames[some],
+                    rows.stop,
+                )
+        if self._count >= self._capacity():
+            found += self._search(self._plan.margin)
+        return found
+
+    def _has_noise(self) -> bool:
+        """If it has, samples that do not change are a fault. Otherwise they are silence."""
+        return bool(self.floor and self.floor.level > max(2.5 * self.quantiser, SILENCE))
+
+    def _begin(self) -> None:
+        frames, powers = self._frames[: self._count], self._powers[: self._count]
+        is_constant = frames["is_constant"]
+        returns = np.count_nonzero(np.diff(is_constant.view(np.int8)) > 0)
+        if is_constant.mean() > 0.5 or returns >= _SILENCES:
+            is_zero = np.median(frames["power"][is_constant]) == 0
+            self.floor = NoiseFloor.silent(self._plan.bins)
+            if is_zero:
+                return
+        else:
+            powers, frames = powers[~is_constant], frames[~is_constant]
+        self.floor = NoiseFloor.of(powers, frames, self._centre, self.quantiser)
+        if self._has_noise():
+            self._count = len(frames)
+            self._powers[: self._count], self._frames[: self._count] = powers, frames
+
+    def _search(self, margin: int) -> list[Signal]:
+        """All that is held but for a margin at the end."""
+        if self.floor is None and self._count >= _FEWEST_FRAMES:
+            self._begin()
+        count, core = self._count, range(self._done, self._count - margin)
+        if self.floor is None or not core:
+            return []
+        arrays = self._powers[:count], self._frames[:count]
+        window = Window(
+            self._plan, self.floor, *arrays, core, self._clock, self.quantiser, self._cells[:count]
+        )
+        self._grouping.add(window.search(), self._beginning, self._clock + core.stop - 1)
+        found = self._ended()
+        found += self._lasting() if margin else []
+        gone = max(core.stop - self._plan.margin, 0)
+        self._powers[: count - gone], self._frames[: count - gone] = (
+            arrays[0][gone:],
+            arrays[1][gone:],
+        )
+        self._count, self._done, self._clock = count - gone, core.stop - gone, self._clock + gone
+        return found
+
+    def _ended(self, is_all: bool = False) -> list[Signal]:
+        """A faint line that was there from the start is one of the receiver's spurs."""
+        pairs = [(track, self._measured(track)) for track in self._grouping.close(is_all)]
+        return [signal for track, signal in pairs if not self._is_spur(track, signal)]
+
+    def _is_spur(self, track: Track, signal: Signal) -> bool:
+        is_narrow = (signal.high - signal.low) * self._plan.bins < _SPUR_WIDTH
+        # If a stronger signal drowns it, that is no end of a transmission.
+        least = _FAINT * (1 if track.last == self._grouping.now else 2)
+        return track.opens_the_stream and is_narrow and signal.snr < least and not track.key
+
+    def _lasting(self) -> list[Signal]:
+        """Announce the signals that go on, and make the floor of those that have settled."""
+        found, plan = [], self._plan
+        for track in list(self._grouping.open):
+            age = track.stop - track.start
+            if not track.key and age >= plan.onset:
+                signal, (relation, _) = self._measured(track), self._grouping.explanation(track)
+                if relation is Relation.NONE and not self._is_spur(track, signal):
+                    track.key = signal.key
+                    found.append(signal._replace(is_onset=True))
+            if age >= plan.settle and track.last == self._grouping.now:
+                signal = self._measured(track)
+                if plan.settles_all or track.is_whole_band or signal.snr < _FAINT:
+                    self._settle(track)
+                    found += [signal._replace(is_lasting=True)] * self._grouping.remove(track)
+        return found
+
+    def _settle(self, track: Track) -> None:
+        assert self.floor
+        powers = self._powers[: self._count]
+        if track.is_whole_band:
+            self.floor = NoiseFloor.of(
+                powers, self._frames[: self._count], self._centre, self.quantiser
+            )
+        else:
+            bins = slice(track.low, track.high)
+            self.floor.shape[bins] = powers[:, bins].mean(axis=0) / np.median(
+                self.floor.levels(powers)
+            )
+
+    def _measured(self, track: Track) -> Signal:
+        assert self.floor
+        return measure(track, self._plan, self.floor.smooth())
+
+    def finish(self) -> list[Signal]:
+        """Search what is held, and end every signal. The floor is kept."""
+        found = self._search(0)
+        found += (each._replace(is_cut_short=True) for each in self._ended(is_all=True))
+        self._clock = self._beginning = self._clock + self._count
+        self._count = self._done = 0
+        return found
+
+    def state(self) -> State:
+        grouping = self._grouping
+        return {
+            "grouper": self._grouper.state(),
+            "powers": self._powers[: self._count].copy(),
+            "frames": self._frames[: self._count].copy(),
+            "place": [self._done, self._clock, self._beginning, grouping.now],
+            "quantiser": self.quantiser,
+            "floor": self.floor and fields_of(self.floor),
+            "open": list(map(fields_of, grouping.open)),
+            "recent": list(map(fields_of, grouping.recent)),
+        }
+
+    def restore(self, state: State) -> None:
+        grouping, count = self._grouping, len(state["frames"])
+        self._grouper.restore(state["grouper"])
+        self._powers[:count], self._count = state["powers"], count
+        self._frames[:count] = records_by_name(state["frames"], spectrogram.FRAME)
+        self._done, self._clock, self._beginning, grouping.now = state["place"]
+        self.quantiser, self.floor = (
+            state["quantiser"],
+            state["floor"] and NoiseFloor(**state["floor"]),
+        )
+        grouping.open, grouping.recent = (
+            [Track(**each) for each in state[name]] for name in ("open", "recent")
+        )
+
+
+def fields_of(record: Any) -> State:
+    return dict(copy.deepcopy(vars(record)))

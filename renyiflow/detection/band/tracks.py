@@ -1,0 +1,139 @@
+"""Links the detections that follow each other in one band into a track."""
+
+import dataclasses
+import math
+from typing import Self
+
+from renyiflow.detection.band.boxes import SLACK
+from renyiflow.detection.band.plan import Plan
+from renyiflow.detection.band.window import Detection
+
+NARROW = 3.0  # bins: the main band of a tone, as the window smears it
+_SAME_CENTRE = 0.1  # of the width, between packets of one emitter
+_DRIFT = 8.0  # bins, by which a cheap transmitter's narrow signal may move between them
+_SAME_WIDTH, _SAME_POWER = 1.5, 4.0  # their ratios
+_SHORT = 12  # frames. So few double those tolerances: they say little, and a short pulse is wide
+_CROSSING = 8.0  # a ratio of widths, from which two signals that overlap are not one that moves
+_SYMBOLS = 4000  # the longest pause within a wide signal, in periods of its bandwidth
+_FADE = 10  # times the longest pause, for which a steady signal may fade or be drowned
+_MOST_PAUSES = 64  # that are remembered. Earlier pauses are forgotten
+
+
+@dataclasses.dataclass
+class Track(Detection):
+    """One signal so far. Its centre, width and power are those of its latest main detection."""
+
+    reach: tuple[float, float] = (0, 0)  # the bins of that detection
+    latest: int = 0  # and its frames
+    edges: tuple[int, int] = (0, 0)  # the bins of all its main detections
+    peak: float = 0.0  # their greatest power
+    on: list[list[int]] = dataclasses.field(default_factory=list)  # each first and last frame
+    frames: int = 0  # in which it was on
+    opens_the_stream: bool = False  # so that its start says nothing
+    key: tuple[int, int] | None = None  # once it has been announced
+
+    @classmethod
+    def of(cls, found: Detection, opens_the_stream: bool) -> Self:
+        return cls(
+            **vars(found), reach=_reach(found), latest=found.length, edges=(found.low, found.high),
+            peak=found.power, on=[[found.first, found.last]], frames=found.length,
+            opens_the_stream=opens_the_stream,
+        )  # fmt: skip
+
+    @property
+    def strength(self) -> float:
+        """Its mean power while it is on."""
+        return max(float(self.energy.sum()) / self.frames, self.peak * 1e-3)
+
+    @property
+    def pauses(self) -> int:
+        return len(self.on) - 1
+
+    def frames_on_during(self, first: int, last: int) -> int:
+        return sum(max(min(last, stop) - max(first, start) + 1, 0) for start, stop in self.on)
+
+    def longest_pause(self, plan: Plan) -> int:
+        if plan.is_pause_given or self.is_whole_band:
+            return plan.pause
+        if self.is_line:
+            return _FADE * plan.pause
+        return min(plan.pause, math.ceil(2 * _SYMBOLS / max(self.width, 1)))
+
+    def mismatch(self, found: Detection, plan: Plan) -> float:
+        """How unlike this signal a detection is. It is infinite if that cannot carry it on."""
+        pause = found.first - self.last - 1
+        if pause > self.longest_pause(plan):
+            return math.inf
+        powers, ease = ratio(found.power, self.power), 1 + _SHORT / min(found.length, self.latest)
+        widths = max(found.width, NARROW), max(self.width, NARROW)
+        apart = abs(found.centre - self.centre)
+        apart /= max(max(widths) * _SAME_CENTRE, min(max(widths) / 2, _DRIFT))
+        is_same_band = apart <= min(ease, 2) and ratio(*widths) <= _SAME_WIDTH * ease
+        (low, high), (our_low, our_high) = _reach(found), self.reach
+        overlap = (min(high, our_high) - max(low, our_low)) / min(high - low, our_high - our_low)
+        has_moved = overlap > (0.3 if pause < -SLACK else -0.1) and powers <= _SAME_POWER
+        has_moved &= pause >= -SLACK or ratio(*widths) < _CROSSING
+        if pause > SLACK:  # another packet
+            fits = is_same_band and powers <= _SAME_POWER * ease
+        elif self.is_aftermath or self.is_line > found.is_line:  # a burst on top is another signal
+            fits = has_moved or (is_same_band and found.power < self.power)
+        else:
+            is_edge = pause < -SLACK or powers <= _SAME_POWER**2 * ease**3
+            fits = has_moved or (is_same_band and is_edge)
+        return min(apart, 3) + math.log(powers) if fits else math.inf
+
+    def encloses(self, found: Detection) -> bool:
+        """Whether a detection is a flicker of this signal: during it, beside it, and weaker."""
+        (low, high), reach = self.reach, self.reach[1] - self.reach[0]
+        touches = found.low <= high and low <= found.high and not self.is_whole_band
+        if not (touches and low - reach <= found.low and found.high <= high + reach):
+            return False
+        is_during = self.frames_on_during(found.first, found.last) >= found.length - 2 * SLACK
+        return is_during and found.first <= self.last and found.power < _SAME_POWER * self.power
+
+    def extend(self, other: Detection) -> None:
+        is_later = other.last > self.last and other.power * _SAME_POWER > self.power
+        if is_later or other.power >= self.power:
+            self.centre, self.width, self.power = other.centre, other.width, other.power
+            self.reach, self.latest = _reach(other), other.length
+        if other.power > self.peak:
+            self.peak, self.trigger, self.change = other.power, other.trigger, other.change
+            self.is_whole_band = other.is_whole_band
+        for first, last in other.on if isinstance(other, Track) else [[other.first, other.last]]:
+            self._switch_on(first, last, other.noise)
+        self.edges = min(self.edges[0], other.low), max(self.edges[1], other.high)
+        self.first, self.start = min(self.first, other.first), min(self.start, other.start)
+        self.last, self.stop = max(self.last, other.last), max(self.stop, other.stop)
+        self.is_clipped, self.is_line = (
+            self.is_clipped or other.is_clipped,
+            self.is_line or other.is_line,
+        )
+        self.following, self.keyed = self.following + other.following, self.keyed + other.keyed
+        self.score = math.hypot(self.score, other.score)
+        self.absorb(other)
+
+    def _switch_on(self, first: int, last: int, noise: float) -> None:
+        added = last - first + 1 - self.frames_on_during(first, last)
+        self.frames += added
+        self.noise += (noise - self.noise) * added / self.frames
+        apart = [each for each in self.on if each[1] < first - 1 or each[0] > last + 1]
+        joined = [each for each in self.on if each not in apart]
+        joined = [
+            [
+                min(first, *(each[0] for each in joined), first),
+                max(last, *(each[1] for each in joined), last),
+            ]
+        ]
+        self.on = sorted(apart + joined)
+        if len(self.on) > _MOST_PAUSES:
+            self.on[:2] = [[self.on[0][0], self.on[1][1]]]
+
+
+def _reach(found: Detection) -> tuple[float, float]:
+    """The bins that hold nearly all of it."""
+    half = 0.65 * found.width + NARROW / 2
+    return max(found.centre - half, found.low - 0.5), min(found.centre + half, found.high - 0.5)
+
+
+def ratio(one: float, other: float) -> float:
+    return max(one / other, other / one)
