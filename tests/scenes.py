@@ -59,9 +59,10 @@ def scene(name, snr, count, rng):
 
 
 def events_of(source, kind=None, **settings):
+    """Onsets are left out, unless they are the kind that is asked for."""
     source = source if isinstance(source, Block) else ArraySource(source)
     events = [event for chunk in source | Monitor(**settings) for event in chunk.events]
-    return [event for event in events if kind in (None, event["kind"])]
+    return [e for e in events if (e["kind"] == kind if kind else e["kind"] != "onset")]
 
 
 def covered(events, length):

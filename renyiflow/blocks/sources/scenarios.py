@@ -48,13 +48,14 @@ def _modulated(name: str, width: float, length: int, rng: Rng) -> Array:
     """Of unit power, and within so many cycles a sample."""
     symbol = round((6 if name == "ook" else 3) / width)
     symbols = np.repeat(rng.integers(4, size=length // symbol + 1), symbol)[:length]
-    envelope = {
+    envelopes: dict[str, Callable[[], Array]] = {
         "tone": lambda: np.ones(length),
         "psk": lambda: 1j**symbols,
         "ook": lambda: symbols % 2,
         "fsk": lambda: np.exp(1j * np.pi * np.cumsum(2 * (symbols % 2) - 1) / symbol),
         "ofdm": lambda: _noise(rng, length),
-    }[name]()
+    }
+    envelope = envelopes[name]()
     shaped = np.fft.ifft(np.fft.fft(envelope) * (np.abs(np.fft.fftfreq(length)) <= width / 2))
     return np.asarray(shaped / np.sqrt(np.mean(np.abs(shaped) ** 2)))
 

@@ -8,7 +8,7 @@ being found again or from swelling into its neighbours.
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,8 @@ SLACK = 3  # frames, between edges that are one edge
 MOST_BOXES = 2048  # in a window
 _SIZES = 1, 4, 16, 64  # frames or bins in a tile. Each test sums two tiles by two
 _LARGEST_TILE = 1024  # cells. The floor itself is not known better than such a sum
-_FLOOR_ERROR = 0.3  # of the floor, that its learning and a frame's level do not account for
+_FLOOR_ERROR = 0.4  # of the floor, that its learning and a frame's level do not account for
+_CHANCE_SHAPES = 6  # that share the false alarms. The others are held far higher by these two
 _SPUR = 4.0  # times a bin's noise. A receiver's own spurs come and go below this
 _CELLS_PER_SAMPLE = 2.1  # independent one, with a Hann window and half overlap
 _GIVE_UP = 12.0  # nats of likelihood, lost since the best edge so far
@@ -47,6 +48,15 @@ BOX = np.dtype(
 )  # fmt: skip
 
 
+class Floor(NamedTuple):
+    """A cell is a power over allowed[bin] · levels[frame] + lines[bin]. All are float32."""
+
+    shape: Array  # of the noise
+    allowed: Array  # the same, with room for its spurs to drift
+    levels: Array
+    lines: Array  # the power of steady signals
+
+
 def _independent(count: int, correlations: tuple[float, ...]) -> float:
     """What so many neighbours are worth, whose powers are correlated like this."""
     overlap = sum(max(count - apart, 0) * each for apart, each in enumerate(correlations, 1))
@@ -65,23 +75,23 @@ def thresholds(false_alarms: float, bins: int, learned: int) -> Array:
     shapes = [(a, b) for a in _SIZES for b in _SIZES if a * b <= _LARGEST_TILE and 8 * b <= bins]
     means = np.full((len(_SIZES), len(_SIZES)), np.inf)
     for frames, width in shapes:
-        chance = min(false_alarms * frames * width / 2 / len(shapes), 1e-3)
+        chance = min(false_alarms * frames * width / 2 / _CHANCE_SHAPES, 1e-3)
         across = _independent(2 * width, (4 / 9, 1 / 36))
         tested = across * _independent(2 * frames, (1 / 18,))
         # Unequal eigenvalues make the far tail heavier than a gamma's of the same variance.
-        ratio = 1 / special.fdtri(2 * across * learned, 2 * 0.88 * tested, chance)
-        means[_SIZES.index(frames), _SIZES.index(width)] = max(
-            ratio + _FLOOR_ERROR, 1 + _SPUR / (2 * width)
-        )
+        ratio = 1 / special.fdtri(2 * across * learned, 2 * tested**0.97, chance)
+        excess = max(math.hypot(ratio - 1, _FLOOR_ERROR), _SPUR / (2 * width))
+        means[_SIZES.index(frames), _SIZES.index(width)] = 1 + excess
     return means
 
 
 @kernel
-def normalise(powers: Array, per_bin: Array, per_frame: Array, cells: Array) -> None:
+def normalise(powers: Array, floor: Floor, cells: Array) -> None:
     for frame in range(len(powers)):
-        row, target, gain = powers[frame], cells[frame], per_frame[frame]
+        row, target, level = powers[frame], cells[frame], floor.levels[frame]
         for at in range(len(row)):
-            target[at] = max(row[at] * per_bin[at] * gain, np.float32(1e-6))
+            cell = row[at] / (floor.allowed[at] * level + floor.lines[at])
+            target[at] = max(cell, np.float32(1e-6))
 
 
 @inlined
@@ -234,26 +244,27 @@ def describe(spectrum: Array, box: Any) -> None:
 def _take(
     cells: Array,
     box: Any,
-    floor: tuple[Array, Array, Array],
+    floor: Floor,
     core: tuple[int, int],
     energies: Array,
     spectrum: Array,
 ) -> None:
     """Measure a box and blank it. Its energy is counted in the frames of the core alone."""
-    (shape, noise, scales), low, high = floor, box.low, box.high
+    scales, low, high = floor.levels, box.low, box.high
+    shape, allowed, lines = floor.shape[low:high], floor.allowed[low:high], floor.lines[low:high]
     box.begins = box.first + 0.5 - _overhang(cells, scales, box, box.first, -1)
     box.ends = box.stop - 1.5 + _overhang(cells, scales, box, box.stop - 1, 1)
     for at in range(high - low):
         spectrum[at] = energies[at] = 0
     for frame in range(box.first, box.stop):
-        row, under, scale = cells[frame, low:high], noise[low:high], np.float32(scales[frame])
+        row, level = cells[frame, low:high], scales[frame]
         sums = energies if core[0] <= frame < core[1] else spectrum
         for at in range(len(row)):
-            sums[at] += (row[at] - under[at]) * scale if row[at] > BLANK else np.float32(0)
+            excess = row[at] * (allowed[at] * level + lines[at]) - (shape[at] * level + lines[at])
+            sums[at] += excess if row[at] > BLANK else np.float32(0)
             row[at] = BLANK
     for at in range(high - low):
-        energies[at] *= shape[low + at]
-        spectrum[at] = (spectrum[at] * shape[low + at] + energies[at]) / (box.stop - box.first)
+        spectrum[at] = (spectrum[at] + energies[at]) / (box.stop - box.first)
     describe(spectrum[: high - low], box)
 
 
@@ -306,16 +317,12 @@ def _find_seeds(tiles: Array, limits: Array, pairs: Array, seeds: Array, counts:
 def peel(
     cells: Array,
     limits: Array,
-    floor: tuple[Array, Array, Array],
+    floor: Floor,
     core: tuple[int, int],
     boxes: Array,
     energies: Array,
 ) -> int:
-    """Fill `boxes`, and `energies` with those of their bins. Returns how many there are.
-
-    `floor` is the shape that the cells are over, the share of that which is noise, and the level
-    of each frame.
-    """
+    """Fill `boxes`, and `energies` with those of their bins. Returns how many there are."""
     frames, bins = cells.shape
     scratch, pairs = np.empty(max(frames, bins), np.float32), np.empty(2 * bins, np.float32)
     seeds, count, stored = np.empty((len(_SIZES), 4 * MOST_BOXES, 3), np.float32), 0, 0
@@ -383,21 +390,26 @@ def _correlate(powers: Array, box: Any, cause: Any, frames: range) -> tuple[floa
     return (xy - x * y / count) / math.sqrt(max(spreads, 1e-12)), falls
 
 
+@inlined
+def _is_aftermath(box: Any, other: Any, bins: int) -> bool:
+    """Whether a box is a click at a far stronger one's edge, its tail, or a change of gain."""
+    at_start, at_stop = abs(box.first - other.first) <= SLACK, abs(box.first - other.stop) <= SLACK
+    is_click = box.stop - box.first <= SLACK
+    is_in_band = box.low <= other.centre < box.high or other.low <= box.centre < other.high
+    is_timed = (at_stop and (is_click or is_in_band)) or (
+        at_start and (is_click or box.width > bins / 2)
+    )
+    return bool(box.first and is_timed)
+
+
 @kernel
 def compare(powers: Array, boxes: Array) -> None:
-    """Say of each box whether its power follows that of the likeliest cause, near it in time."""
+    """Say of each box what stronger ones may have to do with it."""
     for box in boxes:
         likeliest, best, box.is_aftermath = -1, 0.0, False
         for number, other in enumerate(boxes):
-            if other.power > _OVERLOAD * box.power and box.first:
-                is_wide, is_inside = (
-                    box.low <= other.centre < box.high,
-                    other.low <= box.centre < other.high,
-                )
-                box.is_aftermath |= (is_wide or is_inside) and abs(box.first - other.stop) <= SLACK
-                box.is_aftermath |= (
-                    box.width > powers.shape[1] / 2 and abs(box.first - other.first) <= SLACK
-                )
+            if other.power > _OVERLOAD * box.power:
+                box.is_aftermath |= _is_aftermath(box, other, powers.shape[1])
             if (
                 other.first < box.stop
                 and box.first < other.stop

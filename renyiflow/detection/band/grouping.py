@@ -10,17 +10,21 @@ import math
 
 from renyiflow.detection.band.boxes import SLACK
 from renyiflow.detection.band.plan import Plan
-from renyiflow.detection.band.tracks import NARROW, Track
+from renyiflow.detection.band.tracks import NARROW, Track, ratio
 from renyiflow.detection.band.window import Detection
 
 _TOUCHING = 2  # bins
 _NEAR = 3.0  # widths, within which lobes and the tones of FSK lie
 _MAIN = 0.1  # of a signal's power, from which a part of it also decides its times
+_SIDEBAND, _EQUAL = (
+    0.7,
+    1.3,
+)  # a sideband's share of its carrier's power, and its ratio to its twin's
 _DURING = 0.8  # of a track's frames
 _MARGINAL = 15.0  # deviations, below which only pieces of a signal may be seen
 _IMAGE, _HARMONIC, _SPUR = 0.03, 0.2, 1e-3  # the most that each has of the power of its cause
-# A limiter on I and on Q turns a tone at f into these multiples of f.
-_ORDERS = [order * (-1) ** (order // 2) for order in range(3, 16, 2)]
+# A limiter on I and on Q turns a tone at f into −3f, 5f and so on. With an offset it gives them all.
+_ORDERS = [order for order in range(-9, 10) if order != 1]
 
 
 class Relation(enum.Enum):
@@ -42,16 +46,30 @@ class Grouping:
             mismatches = [track.mismatch(found, self._plan) for track in self.open]
             if (least := min(mismatches, default=math.inf)) < math.inf:
                 self.open[mismatches.index(least)].extend(found)
+            elif track := next((each for each in self.open if each.owns(found)), None):
+                track.extend(found)
             elif track := next((each for each in self.open if each.encloses(found)), None):
                 track.absorb(found)
             else:
                 self.open.append(Track.of(found, found.first <= beginning + SLACK))
+        self._join_pieces()
+
+    def _join_pieces(self) -> None:
+        waiting, self.open = sorted(self.open, key=lambda each: (bool(each.key), -each.first)), []
+        while waiting:
+            track = waiting.pop()
+            while piece := next((each for each in reversed(waiting) if track.overlaps(each)), None):
+                track.extend(piece)
+                waiting = [each for each in waiting if each is not piece]
+            self.open.append(track)
 
     def close(self, is_all: bool = False) -> list[Track]:
         """The signals that have been silent for too long, in order of their ends."""
         plan = self._plan
         ended = [
-            each for each in self.open if is_all or self.now - each.last > each.longest_pause(plan)
+            each
+            for each in self.open
+            if is_all or self.now - each.last > each.longest_pause(plan) + 1
         ]
         # The weakest go first, so that each finds whatever it belongs to still open.
         signals = [
@@ -77,7 +95,7 @@ class Grouping:
             return Relation.ARTEFACT, None
         others = [] if track.key else [*self.open, *self.recent]
         for other in sorted(others, key=lambda each: -each.peak):
-            slack = SLACK + min(other.length // (8 if other.pauses else 50), self._plan.pause)
+            slack = SLACK + int(min(other.length / (8 if other.pauses else 50), self._plan.pause))
             is_within = other.first - slack <= track.first and track.last <= other.last + slack
             if not is_within or other is track or other.is_aftermath:
                 continue
@@ -101,7 +119,16 @@ class Grouping:
             is_together or track.following > energy / 2 or (is_during and (is_click or is_marginal))
         )
 
-        gap, span = self._gap(track, other), other.edges[1] - other.edges[0]
+        gap, span = self._gap(track, other), 2 * (other.span[1] - other.span[0])
+        is_keyed = track.keyed > energy / 2 or (other.pauses > 1 and is_together)
+        is_keyed |= (
+            is_during and other.frames < _DURING * other.length and (track.pauses > 1 or gap <= 0)
+        )
+        follows |= is_keyed
+        if is_during and share < _SPUR and gap < span / 4:  # a wing of a signal that swings
+            return Relation.PART
+        if is_together and share < _SIDEBAND and self._has_twin(track, other):
+            return Relation.PART
         if gap <= _TOUCHING and (follows or (track.width < span and (is_during or share > _MAIN))):
             return Relation.PART
         if is_together and is_timed and share > _SPUR:
@@ -110,12 +137,26 @@ class Grouping:
                 return Relation.PART
         if (follows or other.is_clipped) and self._is_image_or_harmonic(track, other, share):
             return Relation.ARTEFACT
-        if is_timed and share < _HARMONIC:
-            is_keyed = track.keyed > energy / 2 or (is_together and other.pauses > 1)
+        if (is_timed and share < _HARMONIC) or (other.is_clipped and share < _IMAGE / 3):
             # A limiter mixes everything in the band, so nothing weak under it can be trusted.
             if other.is_clipped or (follows and (is_keyed or is_click or share < _SPUR)):
                 return Relation.ARTEFACT
         return Relation.NONE
+
+    def _has_twin(self, track: Track, carrier: Track) -> bool:
+        """Sidebands come in equal pairs. The twin may already have been made part of the carrier."""
+        mirror, reach = 2 * carrier.centre - track.centre, max(track.width, NARROW)
+        bins = range(round(mirror - reach), round(mirror + reach) + 1)
+        twin = sum(
+            each.energy[max(bins.start - each.low, 0) : max(bins.stop - each.low, 0)].sum()
+            for each in self.open
+            if each is not track
+        )
+        return (
+            track.width < 2 * NARROW
+            and twin > 0
+            and ratio(twin, track.strength * track.frames) < _EQUAL
+        )
 
     def _is_image_or_harmonic(self, track: Track, other: Track, share: float) -> bool:
         offset, cause, bins = (

@@ -18,6 +18,7 @@ from renyiflow.numerics.simd import LANES
 SILENCE = 1e-30  # the power that stands for none, within float32's range
 _MEMORY = 4096.0  # frames
 _SEGMENT = 16  # frames, whose mean is within about 1 dB
+_IDLE = 0.08  # of a first window, at least, is taken to be free of bursts
 _FALL = 0.55  # a floor that has sunk this far, which is more than it wanders, is learned afresh
 _SUB_BAND = 2 * LANES  # bins
 _FEWEST_SUB_BANDS = 4  # in the passband, for a frame's level to be measured
@@ -26,9 +27,9 @@ _DEEPEST = 1e-5  # likewise, below which nothing is looked for
 # A steady hump is a signal if it is narrower than a share of the band, and stands so high. A
 # receiver's ripple is wide, and reaches about 3 dB either way.
 _HUMPS = (1 / 64, 10.0), (1 / 16, 5.0), (3 / 16, 5.0), (0.45, 5.0)
-_GENTLE = 8.0  # the most that coloured noise falls in an octave from the centre. Brown falls by 4
+_GENTLE = 5.5  # the most that coloured noise falls in an octave from the centre. Brown falls by 4
 _DC_BINS = 2  # a DC spike's reach on either side
-_SPUR_DRIFT = 4.0  # the factor by which that, or a spur too weak to report, may rise
+_SPUR_DRIFT = 8.0  # the factor by which that, or a spur too weak to report, may rise
 
 
 @dataclasses.dataclass
@@ -47,15 +48,25 @@ class NoiseFloor:
     @classmethod
     def of(cls, powers: Array, frames: Array, centre: int, quantiser: float) -> Self:
         """From the first frames and their records. `centre` is the bin of the receiver's own."""
+        from scipy import ndimage
+
         # A strong burst spreads over the band, and may push the noise down through gain control.
-        is_idle = frames["power"] <= 2 * np.quantile(frames["power"], 0.2)
-        powers = powers[is_idle]
+        totals = ndimage.maximum_filter1d(frames["power"], _SEGMENT)
+        is_idle = totals <= 2 * np.quantile(totals, _IDLE)
+        opening, powers = powers[:_SEGMENT], powers[is_idle]
         quiet = _quiet_spectrum(powers)
         quiet = np.maximum(quiet, max(_top(quiet) * _DEEPEST, SILENCE))
         shape = _without_signals(quiet, centre, quantiser)
         counts = np.full(len(shape), len(powers) / 3)  # a quartile is so much noisier than a mean
-        floor = cls(shape / _top(shape), counts, shape == quiet, _top(shape), 0)
+        floor = cls(shape / _top(shape), counts, shape > quiet / 2, _top(shape), 0)
         floor.level = max(float(np.median(floor.levels(powers))), SILENCE)
+        # If the stream opens in louder noise, the gain has fallen since. That noise is no signal.
+        levels = floor.levels(opening)
+        if (
+            np.median(frames["power"][:_SEGMENT] / levels.clip(SILENCE))
+            < 2 * np.median(frames["power"][is_idle]) / floor.level
+        ):
+            floor.level = max(floor.level, float(np.median(levels)))
         floor.frames = float(len(powers))
         floor.kurtosis = float(np.median(frames["kurtosis"][is_idle]))
         return floor
@@ -158,10 +169,11 @@ def _without_signals(quiet: Array, centre: int, quantiser: float) -> Array:
 
     bins, shape = len(quiet), quiet.copy()
     offsets = (np.arange(bins) - centre + bins // 2) % bins - bins // 2
-    own = _receivers_own(np.roll(quiet, -centre))
-    # The spike is set aside, so that it makes no hump of what lies under it.
-    is_spike = (np.abs(offsets) <= _DC_BINS) & (own > 0)
-    _bridge(shape, is_spike)
+    around = np.roll(quiet, -centre)
+    is_flicker = _falls_gently(around)
+    # The receiver's offset is set aside, so that it makes no hump of what lies under it.
+    _bridge(shape, (np.abs(offsets) <= _DC_BINS) & (is_flicker or _is_spike(around)))
+    spike = np.maximum(quiet - shape, 0)
     smooth = ndimage.median_filter(shape, 9, mode="wrap")
     for share, height in _HUMPS:
         width = max(round(share * bins), 12)
@@ -172,14 +184,13 @@ def _without_signals(quiet: Array, centre: int, quantiser: float) -> Array:
         is_signal = np.zeros(bins, bool)
         for (hump,) in ndimage.find_objects(labels):
             is_high = np.max(tested[hump] / base[hump]) >= height
-            is_own = own > _DC_BINS and hump.start <= centre < hump.stop
+            is_own = is_flicker and hump.start <= centre < hump.stop
             if is_high and not is_own and not _is_passband(smooth, base, hump, quantiser):
                 is_signal[max(hump.start - 1, 0) : hump.stop + 1] = True
         if is_signal.any() and not is_signal.all():
             _bridge(smooth, is_signal)
             shape[is_signal] = smooth[is_signal]
-    shape[is_spike] = quiet[is_spike]
-    return shape
+    return shape + spike  # type: ignore[no-any-return]
 
 
 def _bridge(spectrum: Array, is_cut: Array) -> None:
@@ -187,30 +198,25 @@ def _bridge(spectrum: Array, is_cut: Array) -> None:
     spectrum[cut] = np.exp(np.interp(cut, kept, np.log(spectrum[kept]), period=len(spectrum)))
 
 
-def _receivers_own(around: Array) -> int:
-    """How far from the centre, which is bin 0, the receiver itself accounts for what stands there.
-
-    Its offset is a spike, and its flicker noise falls gently on both sides. A signal has edges.
-    """
+def _falls_gently(around: Array) -> bool:
+    """Whether what stands about bin 0 is flicker noise, which has no edges as a signal has."""
     octaves = 3 << np.arange(int(math.log2(len(around) / 6)))
     sides = np.array(
         [[np.median(around[way * np.arange(k, 2 * k)]) for k in octaves] for way in (1, -1)]
     )
-    if (sides[:, :-1] > _GENTLE * sides[:, 1:]).any() and not _is_pedestal(sides):
-        return 0
-    if (sides[:, 0] > 3 * sides.min(axis=1)).all():
-        return len(around) // 2
-    is_even = max(around[1], around[-1]) < 2 * min(around[1], around[-1]) + 2 * sides[:, 0].max()
-    return (
-        _DC_BINS
-        if is_even and max(around[2], around[-2]) < around[0] / 20 + 4 * sides[:, 0].max()
-        else 0
+    falls = sides[:, :-1] / sides[:, 1:]
+    return bool((falls < _GENTLE).all() and (sides[:, 0] > 3 * sides.min(axis=1)).all())
+
+
+def _is_spike(around: Array) -> bool:
+    """Whether bin 0 holds a constant, as the window spreads one: evenly, and over one bin only."""
+    beside = float(np.median([*around[3:6], *around[-5:-2]]))
+    is_even = max(around[1], around[-1]) < 2 * (min(around[1], around[-1]) + beside)
+    return bool(
+        around[0] > 2 * beside
+        and is_even
+        and max(around[2], around[-2]) < around[0] / 20 + 4 * beside
     )
-
-
-def _is_pedestal(sides: Array) -> bool:
-    """Whether the first three octaves from the centre are level, so that any edge is far off."""
-    return bool((sides[:, 0] < 3 * sides[:, :3].min(axis=1)).all())
 
 
 def _is_passband(smooth: Array, base: Array, hump: slice, quantiser: float) -> bool:

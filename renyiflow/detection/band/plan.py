@@ -1,10 +1,9 @@
 """The sizes that a search works with, which follow from the sample rate."""
 
-import math
 from typing import NamedTuple, Self
 
-ASSUMED_RATE = 327_680.0  # Hz, if none is known. The longest pause is then 8,192 samples
-LONGEST_PAUSE = 0.025  # s. Remote controls and sensors repeat their packets closer than this
+ASSUMED_RATE = 315e3  # Hz, if none is known. The longest pause is then about 8,192 samples
+LONGEST_PAUSE = 0.026  # s. Remote controls and sensors repeat their packets closer than this
 ONSET_AFTER = 0.5  # s. With the wait for a window, a lasting signal is announced within a second
 SETTLE_AFTER = 10.0  # s, after which a rise in the noise is taken for the new floor
 OUTAGE = 1.0  # s without usable samples, across which no signal is taken to go on
@@ -23,7 +22,7 @@ class Plan(NamedTuple):
     bins: int
     window: int  # frames that are searched at a time
     margin: int  # frames
-    pause: int  # frames
+    pause: float  # frames
     is_pause_given: bool  # and so holds for signals of any width
     onset: int
     settle: int
@@ -54,7 +53,7 @@ class Plan(NamedTuple):
             bins,
             window,
             margin=min(_MARGIN, window // 2),
-            pause=math.ceil(2 * pause / bins),
+            pause=2 * pause / bins,
             is_pause_given=merge is not None,
             onset=round(per_second * ONSET_AFTER),
             settle=round(per_second * SETTLE_AFTER) if settle is None else settle,

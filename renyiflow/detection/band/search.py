@@ -18,7 +18,7 @@ from renyiflow.state import State, records_by_name
 
 _FEWEST_FRAMES = 4  # to make a first floor of
 _SILENCES = 3  # in a first window, from which they are the floor and no fault
-_SPUR_WIDTH = 12  # bins
+_SPUR_WIDTH = 24  # bins
 _FAINT = 5.0  # dB over the floor, below which a lasting signal is taken for the floor's own drift
 
 
@@ -39,6 +39,7 @@ class Search:
         rows = plan.window + 2 * plan.margin
         self._powers, self._cells = np.empty((2, rows, plan.bins), np.float32)
         self._frames = np.zeros(rows, spectrogram.FRAME)
+        self._span, self._is_ending = (0, 0), False  # of the samples so far
         self._count = self._done = 0  # the frames that are held, and those of them already searched
         self._clock = self._beginning = (
             0  # the number of the first held, and the first after a break
@@ -47,6 +48,7 @@ class Search:
     def update(self, samples: Array, start: int, is_broken: bool = False) -> list[Signal]:
         """Take (time,) samples from this index on. `is_broken` says that some were lost before."""
         found, hop = [], self._plan.hop
+        self._span = self._span[0] if self._span[1] else start, start + len(samples)
         if is_broken:
             self._grouper = Grouper(hop, hop, np.nan)
         for first, (run,) in self._grouper.take(samples[None], start):
@@ -76,7 +78,7 @@ class Search:
             cuts = np.flatnonzero(breaks) + (not self._count)
             powers, frames = self._powers[fresh][is_usable], frames[is_usable]
             for number, some in enumerate(np.split(np.arange(len(frames)), cuts)):
-                found += self.finish() if number else []
+                found += self._flush() if number else []
                 rows = slice(self._count, self._count + len(some))
                 self._powers[rows], self._frames[rows], self._count = (
                     powers[some],
@@ -130,23 +132,27 @@ class Search:
         return found
 
     def _ended(self, is_all: bool = False) -> list[Signal]:
-        """A faint line that was there from the start is one of the receiver's spurs."""
         pairs = [(track, self._measured(track)) for track in self._grouping.close(is_all)]
         return [signal for track, signal in pairs if not self._is_spur(track, signal)]
 
     def _is_spur(self, track: Track, signal: Signal) -> bool:
-        is_narrow = (signal.high - signal.low) * self._plan.bins < _SPUR_WIDTH
-        # If a stronger signal drowns it, that is no end of a transmission.
-        least = _FAINT * (1 if track.last == self._grouping.now else 2)
-        return track.opens_the_stream and is_narrow and signal.snr < least and not track.key
+        """A receiver's own faint lines are there from the start, or come and go with its gain."""
+        if track.key or (signal.high - signal.low) * self._plan.bins >= _SPUR_WIDTH:
+            return False
+        was_drowned = track.opens_the_stream and track.last < self._grouping.now
+        is_suspect = track.opens_the_stream or track.is_clipped
+        return is_suspect and signal.snr < _FAINT * (2 if was_drowned else 1)
 
     def _lasting(self) -> list[Signal]:
         """Announce the signals that go on, and make the floor of those that have settled."""
         found, plan = [], self._plan
-        for track in list(self._grouping.open):
+        for track in sorted(self._grouping.open, key=lambda each: each.strength):
             age = track.stop - track.start
             if not track.key and age >= plan.onset:
                 signal, (relation, _) = self._measured(track), self._grouping.explanation(track)
+                if relation is Relation.PART:
+                    self._grouping.remove(track)
+                    continue
                 if relation is Relation.NONE and not self._is_spur(track, signal):
                     track.key = signal.key
                     found.append(signal._replace(is_onset=True))
@@ -172,10 +178,22 @@ class Search:
 
     def _measured(self, track: Track) -> Signal:
         assert self.floor
-        return measure(track, self._plan, self.floor.smooth())
+        signal, reach = measure(track, self._plan, self.floor.smooth()), self._plan.bins
+        # No frame is centred on the outermost samples.
+        start = self._span[0] if signal.start < self._span[0] + reach / 2 else signal.start
+        is_on = (
+            self._is_ending
+            and track.last == self._grouping.now
+            and signal.stop > self._span[1] - reach
+        )
+        return signal._replace(start=start, stop=self._span[1] if is_on else signal.stop)
 
     def finish(self) -> list[Signal]:
-        """Search what is held, and end every signal. The floor is kept."""
+        """The samples have ended: search what is held, and end every signal. The floor is kept."""
+        self._is_ending = True
+        return self._flush()
+
+    def _flush(self) -> list[Signal]:
         found = self._search(0)
         found += (each._replace(is_cut_short=True) for each in self._ended(is_all=True))
         self._clock = self._beginning = self._clock + self._count
@@ -189,6 +207,7 @@ class Search:
             "powers": self._powers[: self._count].copy(),
             "frames": self._frames[: self._count].copy(),
             "place": [self._done, self._clock, self._beginning, grouping.now],
+            "span": self._span,
             "quantiser": self.quantiser,
             "floor": self.floor and fields_of(self.floor),
             "open": list(map(fields_of, grouping.open)),
@@ -198,6 +217,7 @@ class Search:
     def restore(self, state: State) -> None:
         grouping, count = self._grouping, len(state["frames"])
         self._grouper.restore(state["grouper"])
+        self._span = state["span"]
         self._powers[:count], self._count = state["powers"], count
         self._frames[:count] = records_by_name(state["frames"], spectrogram.FRAME)
         self._done, self._clock, self._beginning, grouping.now = state["place"]

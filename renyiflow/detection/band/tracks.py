@@ -14,6 +14,7 @@ _DRIFT = 8.0  # bins, by which a cheap transmitter's narrow signal may move betw
 _SAME_WIDTH, _SAME_POWER = 1.5, 4.0  # their ratios
 _SHORT = 12  # frames. So few double those tolerances: they say little, and a short pulse is wide
 _CROSSING = 8.0  # a ratio of widths, from which two signals that overlap are not one that moves
+_PIECE = 8.0  # the ratio of powers between pieces of one signal
 _SYMBOLS = 4000  # the longest pause within a wide signal, in periods of its bandwidth
 _FADE = 10  # times the longest pause, for which a steady signal may fade or be drowned
 _MOST_PAUSES = 64  # that are remembered. Earlier pauses are forgotten
@@ -25,7 +26,8 @@ class Track(Detection):
 
     reach: tuple[float, float] = (0, 0)  # the bins of that detection
     latest: int = 0  # and its frames
-    edges: tuple[int, int] = (0, 0)  # the bins of all its main detections
+    span: tuple[float, float] = (0, 0)  # the reach of all its main detections
+    edges: tuple[int, int] = (0, 0)  # and their boxes
     peak: float = 0.0  # their greatest power
     on: list[list[int]] = dataclasses.field(default_factory=list)  # each first and last frame
     frames: int = 0  # in which it was on
@@ -35,7 +37,7 @@ class Track(Detection):
     @classmethod
     def of(cls, found: Detection, opens_the_stream: bool) -> Self:
         return cls(
-            **vars(found), reach=_reach(found), latest=found.length, edges=(found.low, found.high),
+            **vars(found), reach=_reach(found), span=_reach(found), latest=found.length, edges=(found.low, found.high),
             peak=found.power, on=[[found.first, found.last]], frames=found.length,
             opens_the_stream=opens_the_stream,
         )  # fmt: skip
@@ -52,17 +54,18 @@ class Track(Detection):
     def frames_on_during(self, first: int, last: int) -> int:
         return sum(max(min(last, stop) - max(first, start) + 1, 0) for start, stop in self.on)
 
-    def longest_pause(self, plan: Plan) -> int:
+    def longest_pause(self, plan: Plan) -> float:
         if plan.is_pause_given or self.is_whole_band:
             return plan.pause
         if self.is_line:
             return _FADE * plan.pause
-        return min(plan.pause, math.ceil(2 * _SYMBOLS / max(self.width, 1)))
+        return min(plan.pause, 2 * _SYMBOLS / max(self.width, 1))
 
     def mismatch(self, found: Detection, plan: Plan) -> float:
         """How unlike this signal a detection is. It is infinite if that cannot carry it on."""
         pause = found.first - self.last - 1
-        if pause > self.longest_pause(plan):
+        # Frames that could not be used are no part of a pause, and samples time it more finely.
+        if min(pause + 2, (found.start - self.stop) / plan.hop) > self.longest_pause(plan):
             return math.inf
         powers, ease = ratio(found.power, self.power), 1 + _SHORT / min(found.length, self.latest)
         widths = max(found.width, NARROW), max(self.width, NARROW)
@@ -91,6 +94,40 @@ class Track(Detection):
         is_during = self.frames_on_during(found.first, found.last) >= found.length - 2 * SLACK
         return is_during and found.first <= self.last and found.power < _SAME_POWER * self.power
 
+    def owns(self, found: Detection) -> bool:
+        """A signal that has gone on for long may take any shape within its band, as FM does."""
+        (low, high), margin = self.span, (self.span[1] - self.span[0]) / 2 + NARROW
+        is_inside = (
+            low - margin <= found.centre - found.width / 2
+            and found.centre + found.width / 2 <= high + margin
+        )
+        touches = found.low <= self.edges[1] and self.edges[0] <= found.high
+        is_on = found.first <= self.last + SLACK and not self.is_whole_band
+        return bool(
+            self.key
+            and is_on
+            and is_inside
+            and touches
+            and found.power < _SAME_POWER * self.strength
+        )
+
+    def overlaps(self, other: "Track") -> bool:
+        """Whether the two share a band and a time, and so are pieces of one signal."""
+        shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
+        if shared < -NARROW * (self.is_line and other.is_line) or (self.key and other.key):
+            return False
+        if self.first > other.last + SLACK or other.first > self.last + SLACK:
+            return False
+        if self.is_whole_band != other.is_whole_band:
+            return False
+        if self.is_aftermath or other.is_aftermath or ratio(self.strength, other.strength) > _PIECE:
+            return False
+        narrow, wide = sorted((self, other), key=lambda each: each.span[1] - each.span[0])
+        is_crossed = ratio(*(each.span[1] - each.span[0] for each in (self, other))) > _CROSSING / 2
+        return not (
+            is_crossed and narrow.frames_on_during(wide.first, wide.last) > 0.9 * wide.length
+        )
+
     def extend(self, other: Detection) -> None:
         is_later = other.last > self.last and other.power * _SAME_POWER > self.power
         if is_later or other.power >= self.power:
@@ -101,9 +138,22 @@ class Track(Detection):
             self.is_whole_band = other.is_whole_band
         for first, last in other.on if isinstance(other, Track) else [[other.first, other.last]]:
             self._switch_on(first, last, other.noise)
-        self.edges = min(self.edges[0], other.low), max(self.edges[1], other.high)
-        self.first, self.start = min(self.first, other.first), min(self.start, other.start)
-        self.last, self.stop = max(self.last, other.last), max(self.stop, other.stop)
+        span, edges = (
+            (other.span, other.edges)
+            if isinstance(other, Track)
+            else (_reach(other), (other.low, other.high))
+        )
+        self.edges = min(self.edges[0], edges[0]), max(self.edges[1], edges[1])
+        # What the window smears into the next frame says less of the ends than the signal does.
+        is_main = other.power * _PIECE > self.peak
+        if is_main:
+            self.span = min(self.span[0], span[0]), max(self.span[1], span[1])
+        is_main |= other.width < 2 * NARROW
+        if is_main or other.first < self.first - 1:
+            self.start = min(self.start, other.start)
+        if is_main or other.last > self.last + 1:
+            self.stop = max(self.stop, other.stop)
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
         self.is_clipped, self.is_line = (
             self.is_clipped or other.is_clipped,
             self.is_line or other.is_line,
@@ -117,14 +167,8 @@ class Track(Detection):
         self.frames += added
         self.noise += (noise - self.noise) * added / self.frames
         apart = [each for each in self.on if each[1] < first - 1 or each[0] > last + 1]
-        joined = [each for each in self.on if each not in apart]
-        joined = [
-            [
-                min(first, *(each[0] for each in joined), first),
-                max(last, *(each[1] for each in joined), last),
-            ]
-        ]
-        self.on = sorted(apart + joined)
+        ends = [first, last, *(end for each in self.on if each not in apart for end in each)]
+        self.on = sorted([*apart, [min(ends), max(ends)]])
         if len(self.on) > _MOST_PAUSES:
             self.on[:2] = [[self.on[0][0], self.on[1][1]]]
 

@@ -92,7 +92,7 @@ class Window:
         # A fall in the noise is not followed, as a receiver's own spurs may not fall with it.
         least = self._usual * (1 if floor.can_measure_levels else WANDER)
         self._scales = np.maximum(self._levels.clip(least), _RANGE * frames["power"])
-        self._shape = floor.expected()
+        self._shape, self._lines = floor.expected(), np.zeros(plan.bins)
         self._is_clipped = frames["rail"] ** 2 > 2 * _RAIL_STEPS**2 * quantiser
 
     def search(self) -> list[Detection]:
@@ -110,39 +110,38 @@ class Window:
         """What is on throughout. It then counts as floor, so that bursts are seen to cross it."""
         from scipy import ndimage
 
-        count, bins = len(self._powers) // _SEGMENT, self._plan.bins
-        self._is_line = np.zeros(bins, bool)
+        count, size = len(self._powers) // _SEGMENT, (-1, _SEGMENT, self._plan.bins)
         if count < 4:
             return []
-        segments = np.zeros((count, bins), np.float32)
-        _sum_segments(self._powers, (1 / (_SEGMENT * self._scales)).astype(np.float32), segments)
-        self._is_line = segments.min(axis=0) > _STEADY * self._shape
-        if not self._is_line.any():
+        segments = np.einsum("sfb->sb", self._powers[: count * _SEGMENT].reshape(size)) / _SEGMENT
+        scales = self._scales[: count * _SEGMENT].reshape(size[:2]).mean(axis=1)
+        is_line = (segments / scales[:, None].astype("f4")).min(axis=0) > _STEADY * self._shape
+        if not is_line.any():
             return []
-        self._is_line = ndimage.binary_dilation(self._is_line)
-        lines, scale = [], float(self._scales.mean())
-        for (run,) in ndimage.find_objects(ndimage.label(self._is_line)[0]):
+        lines = []
+        for (run,) in ndimage.find_objects(ndimage.label(ndimage.binary_dilation(is_line))[0]):
             profile = np.convolve(self._powers[:, run].sum(axis=1), np.ones(4), "valid")
             if profile.min() < _DIP * np.median(profile):
-                self._is_line[run] = False
                 continue
-            usual = np.maximum(np.median(segments[:, run], axis=0), self._shape[run])
-            excess = usual - self._shape[run]
-            box = _box(0, len(self._powers), run.start, excess * scale)
-            box["score"] = np.sum(excess / self._shape[run]) * math.sqrt(
+            noise = np.outer(scales, self._floor.shape[run])
+            self._lines[run] = excess = np.median(segments[:, run] - noise, axis=0).clip(0)
+            box = _box(0, len(self._powers), run.start, excess)
+            box["score"] = np.sum(excess / noise.mean(axis=0)) * math.sqrt(
                 len(self._core) / 2 / len(excess)
             )
-            lines += self._detections(box, excess * scale * len(self._core))
-            self._shape[run] = usual
+            energy = np.mean(
+                self._powers[self._core.start : self._core.stop, run], axis=0
+            ) - noise.mean(axis=0)
+            # What is more than the usual is left for the search for bursts.
+            lines += self._detections(box, np.minimum(energy, excess) * len(self._core))
         for line in lines:
             line.is_line = True
         return lines
 
     def _find_bursts(self) -> list[Found]:
-        plan, noise = self._plan, np.where(self._is_line, 1, self._floor.shape / self._shape)
-        floor = self._shape, noise.astype(np.float32), self._scales
-        per_bin, per_frame = ((1 / each).astype(np.float32) for each in (self._shape, self._scales))
-        boxes.normalise(self._powers, per_bin, per_frame, self._cells)
+        plan, parts = self._plan, (self._floor.shape, self._shape, self._scales, self._lines)
+        floor = boxes.Floor(*(each.astype(np.float32) for each in parts))
+        boxes.normalise(self._powers, floor, self._cells)
         learned = 1 << int(math.log2(max(np.median(self._floor.counts), 1)))
         limits = boxes.thresholds(plan.false_alarms, plan.bins, learned)
         found, energies = np.empty(boxes.MOST_BOXES, boxes.BOX), np.empty(256 * plan.bins, "f4")
@@ -244,7 +243,7 @@ class Window:
 
     def _detections(self, box: np.void, energy: Array) -> list[Detection]:
         """The part of a box that lies in the core, if any does."""
-        first, stop, low, _, begins, ends, centre, width, power, _, score, cause, is_keyed, _, _ = (
+        first, stop, low, _, begins, ends, centre, width, power, _, score, cause, is_keyed, *_ = (
             box.item()
         )
         inside = range(max(first, self._core.start), min(stop, self._core.stop))
@@ -310,7 +309,9 @@ class Window:
             if each.is_whole_band or each.power > self._usual * self._floor.shape.sum():
                 first, last = each.first - self._clock, each.last - self._clock
                 is_idle[
-                    max(first - 2, 0) : last + 2 + (not each.is_whole_band) * self._plan.pause
+                    max(first - 2, 0) : last
+                    + 2
+                    + (not each.is_whole_band) * math.ceil(self._plan.pause)
                 ] = False
         if is_idle.any():
             self._floor.learn_level(
@@ -322,7 +323,7 @@ class Window:
             sums, counts = np.zeros((2, self._plan.bins), np.float32)
             boxes.sum_unblanked(self._cells, is_counted, sums, counts)
             correction = np.mean(self._scales[is_counted]) / np.mean(self._levels[is_counted])
-            counts[self._is_line] = 0
+            counts[self._lines > 0] = 0
             self._floor.learn_shape(sums * self._shape * correction, counts)
 
 
@@ -344,11 +345,3 @@ def _box(first: int, stop: int, low: int, spectrum: Array) -> np.void:
 @kernel
 def _describe(spectrum: Array, box: Array) -> None:
     boxes.describe(spectrum, box[0])
-
-
-@kernel
-def _sum_segments(powers: Array, weights: Array, sums: Array) -> None:
-    for frame in range(len(sums) * _SEGMENT):
-        row, target, weight = powers[frame], sums[frame // _SEGMENT], weights[frame]
-        for at in range(len(row)):
-            target[at] += row[at] * weight
