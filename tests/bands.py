@@ -38,7 +38,7 @@ def keyed(rate, seconds, rng, pulse=500e-6):
 
 
 def coloured(length, exponent, rng):
-    """With a power that falls as the frequency to this exponent, and is 1 at a quarter of the rate."""
+    """With a power that falls as the frequency to this exponent."""
     cycles = np.abs(np.fft.fftfreq(length)).clip(1 / length)
     return np.fft.ifft(np.fft.fft(noise(length, rng)) * (4 * cycles) ** (-exponent / 2))
 

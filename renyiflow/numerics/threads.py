@@ -10,8 +10,8 @@ import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 from renyiflow.errors import require_count
 
@@ -20,6 +20,7 @@ Job = TypeVar("Job")
 TILE_SAMPLES = 1 << 16  # a job of this size is worth a thread, and its scratch fits the cache
 MAX_THREADS = 1024
 _chosen: int | None = None
+_beside: set[Future[Any]] = set()  # work in the background, while its caller is busy too
 _is_alone = contextvars.ContextVar("is_alone", default=False)
 
 
@@ -74,11 +75,31 @@ def run_jobs(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
         finally:
             waiting.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    helpers = [_pool(os.getpid()).submit(serve) for _ in range(min(get_threads(), len(jobs)) - 1)]
+    threads = min(get_threads() - len(_beside), len(jobs))
+    helpers = [_pool(os.getpid()).submit(serve) for _ in range(threads - 1)]
     serve()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+
+
+@contextlib.contextmanager
+def in_background(work: Callable[[], Job]) -> Iterator[Callable[[], Job]]:
+    """Do some work beside the body of a `with`. Gives what returns its result, after that.
+
+    While both are busy, neither shares its own jobs with the core that the other is using.
+    """
+    if get_threads() == 1:
+        yield work
+        return
+    future = _pool(os.getpid()).submit(work)
+    _beside.add(future)
+    future.add_done_callback(_beside.discard)
+    try:
+        yield future.result
+    finally:
+        _beside.discard(future)
+        wait([future])
 
 
 def run_by_rows(work: Callable[[slice], None], channels: int, length: int) -> None:

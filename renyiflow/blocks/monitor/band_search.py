@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from renyiflow.blocks.monitor.blindness import Blindness
 from renyiflow.blocks.processing.filters import MAX_BANK
 from renyiflow.detection.band.measurement import Signal
 from renyiflow.detection.band.noise_floor import NoiseFloor
@@ -18,12 +19,16 @@ from renyiflow.errors import require_count
 from renyiflow.events import Event
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.flowgraphs.clock import CLOCK_KEYS, Clock
-from renyiflow.numerics.samples import check_same_stream
+from renyiflow.numerics.samples import Array, check_same_stream
+from renyiflow.numerics.threads import in_background
 from renyiflow.state import State, require_names
 
 logger = logging.getLogger(__name__)
 
+Frames = tuple[Array, Array]  # of one row's spectrogram, and their records
+
 MOST_BANDS = 16  # rows. More are taken for the channels of one band, and left to a `Detector`
+_WORTH_A_THREAD = 1 << 17  # samples
 _REMEMBERED_BINS = 1 << 21  # in the floors of other tunings, which is 2,048 of them by default
 
 
@@ -59,7 +64,7 @@ class BandSearch(Block):
         self._merge = None if merge is None else require_count("merge", merge, 0, 1 << 60)
         self._settle = None if settle is None else require_count("settle", settle, most=1 << 60)
         self._channels = require_count("channels", channels, most=MAX_BANK)
-        self._clock = Clock()
+        self._clock, self._blindness = Clock(), Blindness()
         self._is_used: bool | None = None  # decided by the first samples
         self._searches: list[Search] = []
         self._unfinished: list[Event] = []
@@ -82,35 +87,55 @@ class BandSearch(Block):
             self._unfinished = [event for event in events if "unfinished" in event]
             events = [event for event in events if "unfinished" not in event]
         floors = [each.index // chunk.decimation for each in chunk.stream.floors or ()]
-        on_host = chunk.replace(samples=chunk.on_host())
-        for part in on_host.split(CLOCK_KEYS, floors) if chunk.length else ():
-            events += self._advance(part)
-        yield chunk.replace(events=tuple(events), stream=chunk.stream.replace(is_searched=True))
+        frames: list[Frames] = []
+        for part in (
+            chunk.replace(samples=chunk.on_host()).split(CLOCK_KEYS, floors) if chunk.length else ()
+        ):
+            events += self._examine(frames)
+            events += self._follow(part)
+            frames = self._transform(part)
+        stream = chunk.stream.replace(is_searched=True)
+        if chunk.samples.size < _WORTH_A_THREAD:
+            yield chunk.replace(events=(*events, *self._examine(frames)), stream=stream)
+            return
+        # What is left cannot be shared among cores, so the blocks after this one work beside it.
+        with in_background(lambda: self._examine(frames)) as found:
+            yield (chunk := chunk.replace(events=tuple(events), stream=stream))
+        if events := found():
+            yield chunk.ending().replace(events=tuple(events))
 
     def _plan(self, chunk: Chunk, least_bins: int) -> Plan:
         false_alarms = self._false_alarms.per_sample(chunk.stream.source_rate) * chunk.decimation
         merge, settle = (each and each // chunk.decimation for each in (self._merge, self._settle))
         return Plan.of(chunk.rate, false_alarms / chunk.channels, least_bins, merge, settle)
 
-    def _advance(self, part: Chunk) -> list[Event]:
-        end, events, now = self._end, [], part.ending()
+    def _follow(self, part: Chunk) -> list[Event]:
+        """Returns the events that a retune has ended."""
+        end, now, events = self._end, part.ending(), []
         if end:
             check_same_stream(part.samples, (end.channels, 2))
         self._clock.follow(part)
         if not end or _tunings(end) != _tunings(now):
             events = self._finish()
             self._tune(now)
-        is_broken = any(tag.key == "gap" for tag in part.tags)
-        first = (part.start + 1) * part.decimation
+        self._end, first = now, (part.start + 1) * part.decimation
         floors = [powers for index, powers in part.stream.floors or () if index < first]
-        self._end = now
-        # A filter starts from zeros, and its response to the first sample is no signal.
-        skipped = min(max(math.ceil(2 * part.delay / part.decimation) - part.start, 0), part.length)
         for row, search in enumerate(self._searches):
             search.quantiser = float(floors[-1][row]) if floors else 0.0
-            found = search.update(part.samples[row, skipped:], part.start + skipped, is_broken)
-            events += (self._event(signal, row) for signal in found)
         return events
+
+    def _transform(self, part: Chunk) -> list[Frames]:
+        # A filter starts from zeros, and its response to the first sample is no signal.
+        skipped = min(max(math.ceil(2 * part.delay / part.decimation) - part.start, 0), part.length)
+        is_broken = any(tag.key == "gap" for tag in part.tags)
+        pairs = zip(self._searches, part.samples[:, skipped:], strict=True)
+        frames = [search.transform(row, part.start + skipped, is_broken) for search, row in pairs]
+        self._blindness.count(*(each["is_valid"] for _, each in frames))
+        return frames
+
+    def _examine(self, frames: list[Frames]) -> list[Event]:
+        found = (self._searches[row].examine(*each) for row, each in enumerate(frames))
+        return [self._event(signal, row) for row, some in enumerate(found) for signal in some]
 
     def _tune(self, chunk: Chunk) -> None:
         """Keep what was learned of the last tuning, and take up what is known of this one."""

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from renyiflow.blocks.monitor.blindness import Blindness
 from renyiflow.blocks.monitor.dropouts import Dropouts
 from renyiflow.blocks.monitor.statistics import NAMES
 from renyiflow.detection import cusum, signals
@@ -27,7 +28,6 @@ SETTLE, _LEAST_SETTLE = 1 << 22, 512  # samples of the source, and frames
 _PAUSES = 16, 32  # frames
 _CHANNELISED_PAUSES = (4096, 4), (8192, 6)  # the source's samples, and at least so many frames
 _MOST_CHANGE = 300.0  # dB: from silence, a change has no size
-_BLIND_AFTER = 32  # frames
 
 
 class Detector(Block):
@@ -124,7 +124,7 @@ class Detector(Block):
         self._end = part.ending()
         values = signals.watched_values(statistics)
         values[: max(self._blind_until - part.start, 0)] = np.nan
-        self._count_blind(values)
+        self._count_blind(~np.isnan(values[..., 0]).all(axis=1))
         found = signals.detect(values, part.start, self._channels, self._config(part))
         return events + self._events(found, part)
 
@@ -142,14 +142,10 @@ class Detector(Block):
                 "channel may give false signals: use a gain or FirFilter there, or Health after it"
             )
 
-    def _count_blind(self, values: Array) -> None:
-        was_told = self._unseen > _BLIND_AFTER + 2 * self._seen
-        unseen = int(np.isnan(values[..., 0]).all(axis=1).sum())
-        self._seen, self._unseen = self._seen + len(values) - unseen, self._unseen + unseen
-        if self._unseen > _BLIND_AFTER + 2 * self._seen and not was_told:
-            logger.warning(
-                "most frames are spoilt by gaps or invalid samples, so signals are missed"
-            )
+    def _count_blind(self, is_seen: Array) -> None:
+        blindness = Blindness(self._seen, self._unseen)
+        blindness.count(is_seen)
+        self._seen, self._unseen = blindness.seen, blindness.unseen
 
     def _config(self, part: Chunk) -> Config:
         span, frames = part.decimation, part.stream.frames

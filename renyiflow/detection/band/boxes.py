@@ -27,8 +27,10 @@ _CHANCE_SHAPES = 6  # that share the false alarms. The others are held far highe
 _SPUR = 4.0  # times a bin's noise. A receiver's own spurs come and go below this
 _CELLS_PER_SAMPLE = 2.1  # independent one, with a Hann window and half overlap
 _GIVE_UP = 12.0  # nats of likelihood, lost since the best edge so far
+_FADE = 4096  # cells
 _SKIRT = 1 / 300  # of a box's level, below which cells are not part of it
 _FLANK = 0.2  # of the floor: the faintest sidelobe that is looked for beside a signal
+_STRONG = 100.0  # times the floor
 _OCCUPANCY = 6.0  # a row or column is part of a box only if one cell in so many holds the signal
 _ALIKE = 0.6  # the correlation between the powers of a signal and of what it causes
 _WEAKER = 0.25  # the most that such an effect has of the power of its cause
@@ -181,22 +183,28 @@ def _fit(
     cells: Array, first: int, stop: int, low: int, high: int, gains: Array
 ) -> tuple[int, int, int, int]:
     """Move the edges in time and in frequency by turns, each to its most likely place."""
+    before = first, stop, low, high
     for _ in range(16):
         total, count = _excess(cells, first, stop, low, high)
         excess = max(total / max(count, 1), 0.2)
         # Where a cell is as likely to be noise as to be signal of this strength.
         cut = max((1 + 1 / excess) * math.log1p(excess), _SKIRT * excess)
         cap, patience = _OCCUPANCY * cut, _GIVE_UP * _CELLS_PER_SAMPLE * (1 + 1 / excess)
+        # Each edge looks twice as far as it last moved, and far enough to cross a fade.
+        longer, wider = (
+            (stop - first) - (before[1] - before[0]),
+            (high - low) - (before[3] - before[2]),
+        )
         before = first, stop, low, high
 
-        reach = max(stop - first, 24)
+        reach = max(2 * longer, 24, min(_FADE // (high - low), stop - first))
         start, end = max(first - reach, 0), min(stop + reach, len(cells))
         for frame in range(start, end):
             gains[frame - start] = _clipped_sum(cells[frame, low:high], cut, cap)[0]
         first, stop = _best_run(gains[: end - start], first - start, stop - start, patience)
         first, stop = first + start, stop + start
 
-        reach = max(high - low, 16)
+        reach = max(2 * wider, 32, (high - low) * (stop - first < 16))
         start, end = max(low - reach, 0), min(high + reach, cells.shape[1])
         _sum_columns(cells[first:stop], start, gains[: end - start], cut, cap)
         low, high = _best_run(gains[: end - start], low - start, high - start, patience)
@@ -288,29 +296,32 @@ def _sum_fours(row: Array, sums: Array) -> None:
 
 @called
 def _find_seeds(tiles: Array, limits: Array, pairs: Array, seeds: Array, counts: Array) -> None:
-    """The best sum of two tiles by two in each run of those above the limit, for each width."""
+    """The best sum of two tiles by two in each run of those above the limit, for each width.
+
+    `pairs` has a row for each width, with zeros past the tiles.
+    """
     for number in range(len(tiles) - 1):
-        one, two, length, first = tiles[number], tiles[number + 1], tiles.shape[1], 0
-        for at in range(length):
-            pairs[at] = one[at] + two[at]
+        one, two, length = tiles[number], tiles[number + 1], tiles.shape[1]
+        for at in range(0, length, LANES):
+            simd.store(pairs[0], at, simd.load(one, at) + simd.load(two, at))
         for kind in range(len(limits)):
-            row, limit = pairs[first : first + length], np.float32(limits[kind])
-            passes = 0
-            for at in range(length - 1):
-                passes += row[at] + row[at + 1] > limit
+            row, limit = pairs[kind], np.float32(limits[kind])
             best, place = limit, -1
-            for at in range(length if passes else 0):
-                total = row[at] + row[at + 1] if at < length - 1 else np.float32(0)
-                if total > best:
-                    best, place = total, at
-                elif total <= limit and place >= 0:
+            for at in range(0, length + LANES, LANES):
+                sums = simd.load(row, at) + simd.load(row, at + 1)
+                if simd.count(sums > limit):
+                    if simd.count(sums > best):
+                        best, place = simd.greatest(sums), at
+                elif place >= 0:
+                    while row[place] + row[place + 1] < best:
+                        place += 1
                     if counts[kind] < seeds.shape[1]:
                         seed = seeds[kind, counts[kind]]
-                        seed[0], seed[1], seed[2] = best, number, place
+                        seed[0], seed[1], seed[2] = best, number, min(place, length - 2)
                         counts[kind] += 1
                     best, place = limit, -1
-            first, length = first + length, length // 4
-            _sum_fours(row, pairs[first : first + length])
+            length //= 4
+            _sum_fours(row, pairs[kind + 1, :length])
 
 
 @listing_kernel
@@ -324,7 +335,8 @@ def peel(
 ) -> int:
     """Fill `boxes`, and `energies` with those of their bins. Returns how many there are."""
     frames, bins = cells.shape
-    scratch, pairs = np.empty(max(frames, bins), np.float32), np.empty(2 * bins, np.float32)
+    scratch = np.empty(max(frames, bins), np.float32)
+    pairs = np.zeros((len(_SIZES) + 1, bins + 3 * LANES), np.float32)
     seeds, count, stored = np.empty((len(_SIZES), 4 * MOST_BOXES, 3), np.float32), 0, 0
     coarse = np.empty((frames // 4, bins), np.float32)
     for level, size in enumerate(_SIZES):
@@ -352,7 +364,8 @@ def peel(
                     total / max(area, 1),
                     total / math.sqrt(_CELLS_PER_SAMPLE * max(area, 1)),
                 )
-                low, high = _with_flanks(cells[box.first : box.stop], low, high, scratch)
+                if box.excess < _STRONG:  # a stronger one's are found alone
+                    low, high = _with_flanks(cells[box.first : box.stop], low, high, scratch)
                 # The window spreads a signal a bin past its edges.
                 box.low, box.high, box.stored = max(low - 1, 0), min(high + 1, bins), stored
                 if stored + box.high - box.low > len(energies):
@@ -432,10 +445,10 @@ def compare(powers: Array, boxes: Array) -> None:
 
 
 @kernel
-def sum_unblanked(cells: Array, is_counted: Array, sums: Array, counts: Array) -> None:
-    """In each bin, over the frames that are counted."""
+def sum_unblanked(cells: Array, weights: Array, sums: Array, counts: Array) -> None:
+    """The weighted sum and count, in each bin, of the cells that are not blank."""
     for frame in range(len(cells)):
-        row = cells[frame]
-        for at in range(len(row) * is_counted[frame]):
-            sums[at] += row[at]
-            counts[at] += np.float32(row[at] > BLANK)
+        row, weight = cells[frame], np.float32(weights[frame])
+        for at in range(len(row) if weight else 0):
+            sums[at] += row[at] * weight
+            counts[at] += weight if row[at] > BLANK else np.float32(0)

@@ -14,12 +14,14 @@ from renyiflow.detection.band.tracks import NARROW, Track, ratio
 from renyiflow.detection.band.window import Detection
 
 _TOUCHING = 2  # bins
+_STEP = 16  # bins: the farthest that a packet lies from the one before
 _NEAR = 3.0  # widths, within which lobes and the tones of FSK lie
+_MOST = 30.0  # times the power of a signal, past which another is no part of it
 _MAIN = 0.1  # of a signal's power, from which a part of it also decides its times
 _SIDEBAND, _EQUAL = (
     0.7,
     1.3,
-)  # a sideband's share of its carrier's power, and its ratio to its twin's
+)  # its share of its carrier, and its ratio to its twin
 _DURING = 0.8  # of a track's frames
 _MARGINAL = 15.0  # deviations, below which only pieces of a signal may be seen
 _IMAGE, _HARMONIC, _SPUR = 0.03, 0.2, 1e-3  # the most that each has of the power of its cause
@@ -43,12 +45,14 @@ class Grouping:
         """Those of one window. `beginning` is the first frame since the latest break."""
         self.now = now
         for found in sorted(detections, key=lambda each: (each.first // SLACK, -each.power)):
-            mismatches = [track.mismatch(found, self._plan) for track in self.open]
+            low, high = found.low - _STEP, found.high + _STEP
+            near = [each for each in self.open if each.edges[0] < high and low < each.edges[1]]
+            mismatches = [track.mismatch(found, self._plan) for track in near]
             if (least := min(mismatches, default=math.inf)) < math.inf:
-                self.open[mismatches.index(least)].extend(found)
-            elif track := next((each for each in self.open if each.owns(found)), None):
+                near[mismatches.index(least)].extend(found)
+            elif track := next((each for each in near if each.owns(found)), None):
                 track.extend(found)
-            elif track := next((each for each in self.open if each.encloses(found)), None):
+            elif track := next((each for each in near if each.encloses(found)), None):
                 track.absorb(found)
             else:
                 self.open.append(Track.of(found, found.first <= beginning + SLACK))
@@ -93,7 +97,14 @@ class Grouping:
         """How the strongest other track that accounts for this one does so, and which it is."""
         if track.is_aftermath and track.stop - track.start < self._plan.onset:
             return Relation.ARTEFACT, None
+        most = SLACK + self._plan.pause
+        first, last = track.first + most, track.last - most
         others = [] if track.key else [*self.open, *self.recent]
+        others = [
+            each
+            for each in others
+            if each.first <= first and last <= each.last and each.peak * _MOST > track.peak
+        ]
         for other in sorted(others, key=lambda each: -each.peak):
             slack = SLACK + int(min(other.length / (8 if other.pauses else 50), self._plan.pause))
             is_within = other.first - slack <= track.first and track.last <= other.last + slack

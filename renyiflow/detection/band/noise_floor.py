@@ -5,6 +5,7 @@ it. From then on it is the mean of the cells in which nothing was found.
 """
 
 import dataclasses
+import functools
 import math
 from typing import Self
 
@@ -21,6 +22,7 @@ _SEGMENT = 16  # frames, whose mean is within about 1 dB
 _IDLE = 0.08  # of a first window, at least, is taken to be free of bursts
 _FALL = 0.55  # a floor that has sunk this far, which is more than it wanders, is learned afresh
 _SUB_BAND = 2 * LANES  # bins
+_LIKE_NOISE = 1.45  # times the tercile of the sub-bands, which noise passes once in a thousand
 _FEWEST_SUB_BANDS = 4  # in the passband, for a frame's level to be measured
 _PASSBAND = 3e-4  # of the highest floor. A filter's stopband holds leakage, not noise
 _DEEPEST = 1e-5  # likewise, below which nothing is looked for
@@ -87,25 +89,19 @@ class NoiseFloor:
         counts = is_used.reshape(-1, _SUB_BAND).sum(axis=1)
         bands = np.flatnonzero(counts >= min(counts.max(), _SUB_BAND // 2))
         weights = is_used / (self.shape * counts.repeat(_SUB_BAND).clip(1))
-        means = np.empty((len(powers), len(bands)), np.float32)
+        means, levels = np.empty((len(powers), len(bands))), np.empty(len(powers))
         _sum_sub_bands(powers, weights.astype(np.float32), bands * _SUB_BAND, means)
-        # Which sub-bands hold noise is judged over five frames, lest chance decide it.
-        smooth = _moving_sums(means)
-        tercile = np.partition(smooth, len(bands) // 3, axis=1)[:, len(bands) // 3, None]
-        is_noise = smooth <= 1.45 * tercile
-        return np.asarray(
-            np.einsum("tb,tb->t", means, is_noise, dtype=float) / is_noise.sum(axis=1)
-        )
+        _mean_of_noise(means, np.empty(len(bands)), levels)
+        return levels
 
+    @property
     def smooth(self) -> Array:
         """The shape without its spurs."""
-        from scipy import ndimage
-
-        return ndimage.median_filter(self.shape, 4 * _DC_BINS + 3, mode="wrap")  # type: ignore[no-any-return]
+        return _median_of(self.shape.tobytes())
 
     def expected(self) -> Array:
         """The shape that frames are tested against."""
-        chance, smooth = 1 + 3 / np.sqrt(self.counts.clip(1)), self.smooth()
+        chance, smooth = 1 + 3 / np.sqrt(self.counts.clip(1)), self.smooth
         return self.shape + (_SPUR_DRIFT - 1) * np.maximum(self.shape - chance * smooth, 0)  # type: ignore[no-any-return]
 
     def learn_shape(self, sums: Array, counts: Array) -> None:
@@ -137,10 +133,35 @@ def _sum_sub_bands(powers: Array, weights: Array, firsts: Array, means: Array) -
             means[frame, band] = simd.total(low + high)
 
 
-def _moving_sums(values: Array) -> Array:
+@kernel
+def _mean_of_noise(means: Array, sums: Array, levels: Array) -> None:
+    """Of the sub-bands near the lower tercile, as judged over five frames."""
+    frames, bands = means.shape
+    for frame in range(frames):
+        for band in range(bands):
+            sums[band] = 0
+        for other in range(max(frame - 2, 0), min(frame + 3, frames)):
+            for band in range(bands):
+                sums[band] += means[other, band]
+        tercile = 0.0
+        for candidate in sums[:: max(bands // 32, 1)]:
+            below = 0
+            for band in range(bands):
+                below += sums[band] < candidate
+            tercile = max(tercile, candidate) if below <= bands // 3 else tercile
+        total, count = 0.0, 0
+        for band in range(bands):
+            is_noise = sums[band] <= _LIKE_NOISE * tercile
+            total, count = total + means[frame, band] * is_noise, count + is_noise
+        levels[frame] = total / max(count, 1)
+
+
+@functools.lru_cache(32)
+def _median_of(shape: bytes) -> Array:
+    """It is asked for by every signal that ends, and changes once a window."""
     from scipy import ndimage
 
-    return ndimage.convolve1d(values, np.ones(5), axis=0)  # type: ignore[no-any-return]
+    return np.asarray(ndimage.median_filter(np.frombuffer(shape), 4 * _DC_BINS + 3, mode="wrap"))
 
 
 def _top(spectrum: Array) -> float:
@@ -152,7 +173,7 @@ def _quiet_spectrum(powers: Array) -> Array:
     """The lower quartile in time of each bin, whatever the gain does."""
     from scipy import special
 
-    size = max(min(_SEGMENT, len(powers) // 4), 1)
+    size = max(min(_SEGMENT, len(powers) // 4), len(powers) // 16, 1)
     segments = powers[: len(powers) // size * size].reshape(-1, size, powers.shape[1]).mean(axis=1)
     segments = np.maximum(segments.astype(float), SILENCE)
     usual = np.median(segments, axis=0)

@@ -1,6 +1,7 @@
 """The search of one stream of I/Q samples, however it arrives."""
 
 import copy
+import itertools
 from typing import Any
 
 import numpy as np
@@ -47,47 +48,50 @@ class Search:
 
     def update(self, samples: Array, start: int, is_broken: bool = False) -> list[Signal]:
         """Take (time,) samples from this index on. `is_broken` says that some were lost before."""
-        found, hop = [], self._plan.hop
+        return self.examine(*self.transform(samples, start, is_broken))
+
+    def transform(self, samples: Array, start: int, is_broken: bool) -> tuple[Array, Array]:
+        """The half of `update` that all cores can share: the frames that these samples complete."""
+        hop = self._plan.hop
         self._span = self._span[0] if self._span[1] else start, start + len(samples)
         if is_broken:
             self._grouper = Grouper(hop, hop, np.nan)
+        count = self._grouper.groups_in(start, len(samples))
+        powers, frames = np.empty((count, 2 * hop), np.float32), np.zeros(count, spectrogram.FRAME)
         for first, (run,) in self._grouper.take(samples[None], start):
-            at = (start // hop + first - 1) * hop
-            while len(run) > hop:
-                count = min(len(run) // hop - 1, self._capacity() - self._count)
-                fresh = slice(self._count, self._count + count)
-                spectrogram.transform(run, at, self._powers[fresh], self._frames[fresh])
-                run, at = run[count * hop :], at + count * hop
-                found += self._admit(fresh)
+            some = slice(first, first + len(run) // hop - 1)
+            spectrogram.transform(run, (start // hop + first - 1) * hop, powers[some], frames[some])
+        return powers, frames
+
+    def examine(self, powers: Array, frames: Array) -> list[Signal]:
+        """The other half."""
+        found = []
+        while len(frames):
+            room = self._capacity() - self._count
+            found += self._admit(powers[:room], frames[:room])
+            powers, frames = powers[room:], frames[room:]
         return found
 
     def _capacity(self) -> int:
         return self._done + self._plan.window + self._plan.margin
 
-    def _admit(self, fresh: slice) -> list[Signal]:
-        frames, found = self._frames[fresh], []
+    def _admit(self, powers: Array, frames: Array) -> list[Signal]:
         is_usable = frames["is_valid"] & ~(frames["is_constant"] & self._has_noise())
         if self.floor is None and not self._count:  # many drivers deliver zeros at first
             is_usable &= np.maximum.accumulate(is_usable & ~frames["is_constant"])
         # An outage ends every signal, as soon as it is known to be that long.
-        centres = np.append(self._frames["centre"][: self._count][-1:], frames["centre"][is_usable])
-        breaks = np.diff(np.append(centres, frames["centre"][-1])) > self._plan.outage
-        if is_usable.all() and not breaks.any():
-            self._count = fresh.stop
-        else:
-            cuts = np.flatnonzero(breaks) + (not self._count)
-            powers, frames = self._powers[fresh][is_usable], frames[is_usable]
-            for number, some in enumerate(np.split(np.arange(len(frames)), cuts)):
-                found += self._flush() if number else []
-                rows = slice(self._count, self._count + len(some))
-                self._powers[rows], self._frames[rows], self._count = (
-                    powers[some],
-                    frames[some],
-                    rows.stop,
-                )
-        if self._count >= self._capacity():
-            found += self._search(self._plan.margin)
-        return found
+        latest = self._frames["centre"][: self._count][-1:]
+        centres = np.concatenate([latest, frames["centre"][is_usable], frames["centre"][-1:]])
+        cuts = np.flatnonzero(np.diff(centres) > self._plan.outage) + 1 - len(latest)
+        if not is_usable.all():
+            powers, frames = powers[is_usable], frames[is_usable]
+        found = []
+        for number, (first, stop) in enumerate(itertools.pairwise([0, *cuts, len(frames)])):
+            found += self._flush() if number else []
+            rows = slice(self._count, self._count + stop - first)
+            self._powers[rows], self._frames[rows] = powers[first:stop], frames[first:stop]
+            self._count = int(rows.stop)
+        return found + self._search(self._plan.margin) if self._count >= self._capacity() else found
 
     def _has_noise(self) -> bool:
         """If it has, samples that do not change are a fault. Otherwise they are silence."""
@@ -178,7 +182,7 @@ class Search:
 
     def _measured(self, track: Track) -> Signal:
         assert self.floor
-        signal, reach = measure(track, self._plan, self.floor.smooth()), self._plan.bins
+        signal, reach = measure(track, self._plan, self.floor.smooth), self._plan.bins
         # No frame is centred on the outermost samples.
         start = self._span[0] if signal.start < self._span[0] + reach / 2 else signal.start
         is_on = (

@@ -130,4 +130,4 @@ def transform(run: Array, start: int, powers: Array, frames: Array) -> None:
         spectra = fft.fft(weighted, overwrite_x=True)
         _square(spectra.view(np.float32).reshape(-1), powers[some].reshape(-1))
 
-    run_by_tile(work, 1, len(frames), hop)
+    run_by_tile(work, 1, len(frames), hop // 2)

@@ -113,8 +113,10 @@ class Track(Detection):
 
     def overlaps(self, other: "Track") -> bool:
         """Whether the two share a band and a time, and so are pieces of one signal."""
+        if self.span[0] > other.span[1] + NARROW or other.span[0] > self.span[1] + NARROW:
+            return False
         shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
-        if shared < -NARROW * (self.is_line and other.is_line) or (self.key and other.key):
+        if (shared < 0 and not (self.is_line and other.is_line)) or (self.key and other.key):
             return False
         if self.first > other.last + SLACK or other.first > self.last + SLACK:
             return False

@@ -86,6 +86,7 @@ class Window:
         """`clock` is the number of the first frame, and `cells` is scratch for as many."""
         self._plan, self._floor, self._powers, self._frames = plan, floor, powers, frames
         self._core, self._clock, self._cells = core, clock, cells
+        self._centres = frames["centre"].tolist()
         self._levels = floor.levels(powers)
         self._usual = max(floor.level, quantiser)
         self._is_coarse = floor.level < _COARSE * quantiser
@@ -93,7 +94,9 @@ class Window:
         least = self._usual * (1 if floor.can_measure_levels else WANDER)
         self._scales = np.maximum(self._levels.clip(least), _RANGE * frames["power"])
         self._shape, self._lines = floor.expected(), np.zeros(plan.bins)
-        self._is_clipped = frames["rail"] ** 2 > 2 * _RAIL_STEPS**2 * quantiser
+        self._clipped = np.append(
+            0, np.cumsum(frames["rail"] ** 2 > 2 * _RAIL_STEPS**2 * quantiser)
+        )
 
     def search(self) -> list[Detection]:
         lines = self._find_lines()
@@ -160,10 +163,18 @@ class Window:
             if core.start >= core.stop:
                 continue
             # Cells in boxes belong to other signals, and stand at the frame's level here.
-            cells = np.where(self._cells[core] > boxes.BLANK, self._cells[core], np.float32(1))
-            energy = np.einsum("t,tb->b", self._scales[core], cells) - self._usual * len(cells)
-            energy *= self._floor.smooth()
-            box = _box(first, stop, 0, energy / len(cells))
+            weights, (sums, counts) = (
+                self._scales[core] / self._usual,
+                np.zeros((2, self._plan.bins), "f4"),
+            )
+            weights /= (most := weights.max())
+            boxes.sum_unblanked(self._cells[core], weights, sums, counts)
+            energy = (
+                ((sums - counts + weights.sum()) * most - len(weights))
+                * self._usual
+                * self._floor.smooth
+            )
+            box = _box(first, stop, 0, energy / len(weights))
             box["score"] = (
                 (ratios[first:stop].mean() * WANDER - 1) * math.sqrt(stop - first) / spread
             )
@@ -249,7 +260,7 @@ class Window:
         inside = range(max(first, self._core.start), min(stop, self._core.stop))
         if not inside or not power > 0:
             return []
-        centres, hop, energy = self._frames["centre"], self._plan.hop, energy.astype(float)
+        centres, hop, energy = self._centres, self._plan.hop, energy.astype(float)
         # A signal that is on in the outermost frame of all is on to that frame's end.
         begins, ends = begins if first else -1, ends if stop < len(centres) else stop
         start, end = (
@@ -259,12 +270,13 @@ class Window:
         if stop - first <= _BRIEF and (brief := self._brief(first, stop, power)):
             start, end, whole = brief
             energy *= whole / (power * (stop - first))
+        total = float(energy.sum())
         start = start if first == inside.start else centres[inside.start] - hop / 2
         end = end if stop == inside.stop else centres[inside.stop - 1] + hop / 2
         # A strong signal raises the floor around it, which is no part of the receiver's noise.
         before = max(self._usual, self._levels[max(first - 2, 0)])
         noise = min(float(self._levels[first:stop].sum()) / (stop - first), before)
-        is_clipped = bool(self._is_clipped[first:stop].mean() > 0.1)
+        is_clipped = int(self._clipped[stop] - self._clipped[first]) > 0.1 * (stop - first)
         times = (
             self._clock + inside.start,
             self._clock + inside.stop - 1,
@@ -282,8 +294,8 @@ class Window:
                 max(noise, self._usual * self._is_coarse),
                 score,
                 is_clipped=is_clipped,
-                following=(cause >= 0) * energy.sum(),
-                keyed=is_keyed * energy.sum(),
+                following=(cause >= 0) * total,
+                keyed=is_keyed * total,
             )
         ]
 
@@ -291,7 +303,7 @@ class Window:
         """A brief burst's ends and energy, if it is what stands out in the samples' power."""
         first, stop, bins = max(first - 1, 0), min(stop + 1, len(self._frames)), self._plan.bins
         slices = self._frames["powers"][first:stop].ravel()
-        rest = float(np.quantile(slices, 0.2))
+        rest = float(np.sort(slices)[len(slices) // 5])
         (high,) = np.nonzero(slices - rest > max((slices.max() - rest) / 4, rest))
         if not len(high):
             return None
@@ -321,7 +333,7 @@ class Window:
         is_counted = is_idle & (self._levels > 0.5 * self._scales)
         if is_counted.any() and not self._is_coarse:
             sums, counts = np.zeros((2, self._plan.bins), np.float32)
-            boxes.sum_unblanked(self._cells, is_counted, sums, counts)
+            boxes.sum_unblanked(self._cells, is_counted.astype(float), sums, counts)
             correction = np.mean(self._scales[is_counted]) / np.mean(self._levels[is_counted])
             counts[self._lines > 0] = 0
             self._floor.learn_shape(sums * self._shape * correction, counts)

@@ -8,14 +8,21 @@ import pytest
 from renyiflow import blocks as b
 from renyiflow.blocks.monitor.monitor import SHORT_BURSTS
 from renyiflow.errors import ParameterError, WiringError
-from renyiflow.flowgraphs import Chunk, Source, Tag, check_block
+from renyiflow.flowgraphs import Chunk, Flowgraph, Source, Tag, check_block
 from tests import scenes
+from tests.bands import is_carrier
 from tests.scenes import BURST, burst, covered, events_of, noise
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)
+
+
+def by_channel(channels, **settings):
+    """The monitor without its search of the band, as it is for real samples and for many inputs."""
+    bank = [b.Channeliser(channels)] * (channels > 1)
+    return Flowgraph(b.Health(), *bank, b.Statistics(64 if bank else 256), b.Detector(**settings))
 
 
 def near(event, start, stop, slack):
@@ -29,11 +36,12 @@ def test_public_recordings(channels, recordings):
     assert len(labelled) >= 6
     for entry in labelled:
         source = b.FileSource(recordings / entry["file"])
-        events = events_of(source, "signal", channels=channels)
+        found = events_of(source, "signal", channels=channels)
+        events = [each for each in found if not is_carrier(each, source.length)]
         mask = covered(events, source.length)
         assert min(mask[start:stop].mean() for start, stop in entry["bursts"]) >= 0.9, entry["file"]
-        assert np.concatenate([mask[a:z] for a, z in entry["idle"]]).mean() <= 0.05, entry["file"]
-        assert len(events) <= 4 * len(entry["bursts"]), entry["file"]
+        assert np.concatenate([mask[a:z] for a, z in entry["idle"]]).mean() <= 0.03, entry["file"]
+        assert len(events) <= 2 * len(entry["bursts"]), entry["file"]
 
 
 @pytest.mark.parametrize("name", ["esaver.complex16s", "pwm.complex16s", "enocean.complex"])
@@ -66,12 +74,15 @@ def test_wandering_noise_is_no_event(channels, rng):
         assert not events_of(x, channels=channels)
 
 
-@pytest.mark.parametrize("name", ["tone", "QPSK", "OOK, 25%", "pulses, 1%"])
-def test_bursts_below_the_noise_are_found_once_each(name, rng):
-    x, starts = scenes.scene(name, -6, 40, rng)
+@pytest.mark.parametrize(
+    ("name", "snr"),
+    [("tone", -21), ("QPSK", -7), ("OOK, 25%", -13), ("pulses, 1%", -10), ("Gaussian", 1)],
+)
+def test_weak_bursts_are_found_once_each(name, snr, rng):
+    x, starts = scenes.scene(name, snr, 40, rng)
     events = events_of(x)
     mask = covered(events, len(x))
-    assert sum(mask[start : start + BURST].mean() > 0.5 for start in starts) >= 38
+    assert sum(mask[start : start + BURST].mean() > 0.5 for start in starts) >= 36
     assert len(events) <= 41
 
 
@@ -96,10 +107,10 @@ def test_a_tone_is_one_event_at_its_time_and_frequency(place, snr, rng):
     x[300_000:400_000] += burst("tone", snr, rng, place / 64, 100_000)
     tags = [Tag(0, "frequency", 100e6), Tag(1000, "time", 1.7e9)]
     (event,) = events_of(b.ArraySource(x, 64e3, tags=tags), channels=64)
-    assert near(event, 300_000, 400_000, 2 * 4096)
+    assert near(event, 300_000, 400_000, 1024)
     assert abs(event["channel"] - 32 - place) <= 0.5
-    assert event["frequency"] == 100e6 + 1000 * (event["channel"] - 32)
-    assert event["band"][0] <= 100e6 + 1000 * place <= event["band"][1]
+    assert (event["frequency"] - 100e6 - 1000 * place + 100) % 64e3 < 200
+    assert event["band"][0] < event["frequency"] < event["band"][1]
     assert event["seconds"] == pytest.approx(event["start"] / 64e3)
     assert event["time"].startswith("2023-11-14T22:13:24.")
 
@@ -145,21 +156,23 @@ def test_inputs_that_are_many_channels_are_not_merged(rng):
 
 
 def test_a_lasting_change_becomes_the_baseline(rng):
-    x = noise(1_000_000, rng)
+    x = noise(1_200_000, rng)
     x[100_000:] *= 4
-    x[800_000:810_000] *= 4
+    x[1_000_000:1_010_000] *= 4
     change, later = events_of(x, settle=500_000)
-    assert change["lasting"] and near(change, 100_000, 600_000, 512)
-    assert near(later, 800_000, 810_000, 512) and "lasting" not in later
+    assert change["lasting"] and near(change, 100_000, change["stop"], 512)
+    assert 600_000 <= change["stop"] < 600_000 + 2**18  # the end of a window
+    assert near(later, 1_000_000, 1_010_000, 512) and "lasting" not in later
 
 
 @pytest.mark.parametrize("channels", [1, 16])
 def test_a_retune_starts_a_new_baseline(channels, rng):
     x = noise(400_000, rng)
     x[200_100:] = x[200_100:] * 10 + burst("tone", 30, rng, 0.1, 199_900)
-    x[300_000:320_000] *= 5
+    x[300_000:320_000] += burst("Gaussian", 34, rng, 0, 20_000)
     tags = [Tag(0, "frequency", 1e6), Tag(200_100, "frequency", 2e9)]
-    (event,) = events_of(b.ArraySource(x, 1e3, tags=tags), channels=channels)
+    event, carrier = events_of(b.ArraySource(x, 1e6, tags=tags), channels=channels)
+    assert near(carrier, 200_100, 400_000, 0)
     assert near(event, 300_000, 320_000, 1500) and event["frequency"] > 1e9
 
 
@@ -194,7 +207,8 @@ class Lossy(Source):
 def test_a_gap_is_a_gap_and_nothing_else(channels, lost, rng):
     x = noise(400_000, rng) + burst("tone", 40, rng, 0.11, 400_000)
     x[100_123 + lost :] *= -1
-    (gap,) = events_of(Lossy(x, 100_123, 100_123 + lost), channels=channels)
+    gap, tone = events_of(Lossy(x, 100_123, 100_123 + lost), channels=channels)
+    assert near(tone, 0, 400_000, 0) and tone["power"] == pytest.approx(40, abs=0.1)
     assert gap == {
         "kind": "gap",
         "channel": 0,
@@ -218,10 +232,10 @@ def test_faults_are_exact_and_are_not_signals_too(channels, rng):
     ]
 
 
-def with_three_bursts(rng):
+def with_three_bursts(rng, snr=15):
     x = noise(2_000_000, rng)
     for start in 500_000, 1_000_000, 1_500_000:
-        x[start : start + 20_000] += burst("tone", 15, rng, 0.11, 20_000)
+        x[start : start + 20_000] += burst("tone", snr, rng, 0.11, 20_000)
     return x
 
 
@@ -235,23 +249,33 @@ def short_starts(events):
     ("channels", "every"), [(1, 97), (64, 1000), (256, 10_000), (1024, 50_000)]
 )
 def test_scattered_nan_does_not_blind_the_detector(channels, every, rng):
-    x = with_three_bursts(rng)
+    x = with_three_bursts(rng, snr=-6)
     x[::every] = np.nan
     assert short_starts(events_of(x, channels=channels)) == [500_000, 1_000_000, 1_500_000]
 
 
-@pytest.mark.parametrize(("channels", "lost", "found"), [(1, 100, 3), (64, 100, 3), (64, 3000, 0)])
-def test_frequent_gaps_are_bridged_or_owned_up_to(channels, lost, found, rng, caplog):
-    x, monitor = with_three_bursts(rng), b.Monitor(channels)
+@pytest.mark.parametrize(
+    ("make", "lost", "found"),
+    [
+        (b.Monitor, 100, 3),
+        (b.Monitor, 3000, 3),
+        (b.Monitor, 7500, 0),
+        (by_channel, 100, 3),
+        (by_channel, 3000, 0),
+    ],
+)
+def test_frequent_gaps_are_bridged_or_owned_up_to(make, lost, found, rng, caplog):
+    x, monitor = with_three_bursts(rng), make(64)
     chunks = (Chunk(x[at : at + 8192 - lost], start=at) for at in range(0, len(x), 8192))
-    events = [event for chunk in chunks for out in monitor.work(chunk) for event in out.events]
+    outputs = [*(out for chunk in chunks for out in monitor.work(chunk)), *monitor.drain()]
+    events = [event for out in outputs for event in out.events]
     assert len(short_starts(events)) == found
     assert ("signals are missed" in caplog.text) == (not found)
 
 
 @pytest.mark.parametrize("channels", [1, 16])
 @pytest.mark.parametrize(
-    ("stop", "gain", "extra"), [(5000, 0, 0), (8000, 3, 1), (8000, 0.3, 1), (200_000, 0.66, 1)]
+    ("stop", "gain", "extra"), [(5000, 0, 0), (8000, 3, 1), (8000, 0.3, 0), (200_000, 0.66, 1)]
 )
 def test_a_step_in_level_hides_nothing(channels, stop, gain, extra, rng):
     x = with_three_bursts(rng)
@@ -264,14 +288,16 @@ def test_a_step_in_level_hides_nothing(channels, stop, gain, extra, rng):
 def test_the_old_baseline_comes_back_when_a_lasting_signal_ends(rng):
     x = with_three_bursts(rng)
     x[50_000:400_000] += burst("Gaussian", 10, rng, 0, 350_000)
-    events = events_of(x, settle=200_000)
+    chunks = b.ArraySource(x) | by_channel(1, settle=200_000)
+    events = [event for chunk in chunks for event in chunk.events]
     assert [event.get("lasting") for event in events] == [True, True, None, None, None]
     assert near(events[1], 400_000, 402_000, 2000)
 
 
 def test_a_burst_within_the_opening_frames_hides_no_later_one(recordings):
     source = b.FileSource(recordings / "enocean.complex", start=1107)
-    assert [round(event["start"], -3) for event in events_of(source)] == [2000, 20_000, 44_000]
+    bursts = [event for event in events_of(source) if event["snr"] > 20]
+    assert [round(event["start"], -3) for event in bursts] == [2000, 20_000, 44_000]
 
 
 def test_a_neighbour_with_its_own_timing_is_its_own_event(rng):
