@@ -9,8 +9,7 @@ from typer import Option
 from renyiflow.cli.messages import reporting_errors
 from renyiflow.cli.options import Force
 
-_RATE, _CHANNELS, _SNR = 1e6, 32, 4.0
-_LENGTH = 14 << 16  # each kind of event twice
+_RATE, _TUNING, _CHANNELS, _LENGTH = 1e6, 433.92e6, 64, 3 << 16
 
 
 def demo(
@@ -23,38 +22,38 @@ def demo(
     with reporting_errors():
         from renyiflow.blocks import Collect, Monitor, PlotSink, Scenario
 
-        found, title = Collect(), f"A simulated band in {_CHANNELS} channels, with what was found"
-        scene = Scenario("mixed", _SNR, length=_LENGTH, rate=_RATE)
-        (scene | Monitor(_CHANNELS) | found | PlotSink(plot, title, force=force)).run()
+        found, title = Collect(), "A simulated band, with a box around each signal that was found"
+        scene = Scenario("busy", 3.0, length=_LENGTH, rate=_RATE, frequency=_TUNING)
+        (scene | Monitor(_CHANNELS, frame=32) | found | PlotSink(plot, title, force=force)).run()
 
-        print(f"{'Truth':<10}{'ms':>14}{'kHz':>7}   {'Found':<10}{'ms':>14}{'kHz':>7}  By")
+        place = f"{'ms':>12}{'MHz':>10}"
+        print(f"{'Truth':<8}{place}   {'Found':<8}{place}{'kHz wide':>10}{'SNR dB':>8}")
         unmatched = list(found.events)
         for truth in (tag.value for tag in found.tags if tag.key == "truth"):
-            is_narrow = truth.get("signal") in ("tone", "psk", "ook", "pulses")
-            hertz = truth["cycles_per_sample"] * _RATE if is_narrow else None
-            left = _columns(truth.get("signal", truth["kind"]), truth, hertz)
-            during = [
-                event
-                for event in unmatched
-                if event["start"] < truth["stop"] and truth["start"] < event["stop"]
-            ]
-            for event in during:
-                unmatched.remove(event)
-                print(f"{left}   {_found(event)}")
-                left = " " * len(left)
-            if not during:
-                print(f"{left}   missed")
+            hertz = _TUNING + truth["cycles_per_sample"] * _RATE
+            event = next((each for each in unmatched if _covers(each, truth, hertz)), None)
+            unmatched = [each for each in unmatched if each is not event]
+            print(
+                _columns(truth["signal"], truth, hertz), " ", _found(event) if event else "missed"
+            )
         for event in unmatched:
-            print(f"{'nothing':<31}   {_found(event)}")
+            print(f"{'nothing':<30}   {_found(event)}")
         print(f"The picture is in {plot}")
 
 
-def _columns(name: str, event: Mapping[str, Any], hertz: float | None) -> str:
+def _covers(event: Mapping[str, Any], truth: Mapping[str, Any], hertz: float) -> bool:
+    low, high = event["band"]
+    return bool(
+        low < hertz < high and event["start"] < truth["stop"] and truth["start"] < event["stop"]
+    )
+
+
+def _columns(name: str, event: Mapping[str, Any], hertz: float) -> str:
     times = f"{1e3 * event['start'] / _RATE:.0f} to {1e3 * event['stop'] / _RATE:.0f}"
-    return f"{name:<10}{times:>14}{'' if hertz is None else round(hertz / 1e3):>7}"
+    return f"{name:<8}{times:>12}{hertz / 1e6:>10.3f}"
 
 
 def _found(event: Mapping[str, Any]) -> str:
-    low, high = event.get("channels", (0, _CHANNELS))
-    hertz = event["frequency"] if high - low < _CHANNELS // 2 else None
-    return f"{_columns(event['kind'], event, hertz)}  {event.get('trigger', '')}".rstrip()
+    low, high = event["band"]
+    place = _columns(event["kind"], event, event["frequency"])
+    return f"{place}{(high - low) / 1e3:>10.0f}{event['snr']:>8.1f}"

@@ -18,6 +18,7 @@ from renyiflow.storage.origin import Origin
 from renyiflow.storage.output import checksum, write_whole
 
 _LONGEST_LINE = 1 << 16
+_MOST_HELD = 4096  # signals
 _FAULTS = "clipping", "stuck", "invalid", "gap"
 
 
@@ -182,14 +183,17 @@ class EventLog:
         has_begun = bool(self._file) or self._is_resumed
         size = self.path.stat().st_size if has_begun and self.path.is_file() else 0
         size = size if self._file or self._cut_to is None else min(size, self._cut_to)
+        written = list(self._written.elements())
+        if self._is_live and self._file:
+            # A live stream has gone past them, but a search may still hold frames that show them.
+            written = [each for each in written if len(each) == 6][-_MOST_HELD:]
         return {
             "size": size,
             "checksum": checksum(self.path, size),
             "has_begun": has_begun,
             "is_live": self._is_live,
             "saved_at": time.time(),
-            # Once a live stream has gone past them, they cannot come again.
-            "written": [] if self._is_live and self._file else list(self._written.elements()),
+            "written": written,
         }
 
     def restore(self, state: State) -> None:

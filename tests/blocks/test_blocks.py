@@ -42,6 +42,7 @@ CASES = {
     ),
     "FirFilter": lambda: b.FirFilter(decimation=3),
     "FrequencyShift": lambda: b.FrequencyShift(1234.5),
+    "BandSearch": b.BandSearch,
     "Health": b.Health,
     "Monitor": lambda: b.Monitor(2, frame=32),
     "Statistics": lambda: b.Statistics(32, only="shape"),

@@ -210,7 +210,9 @@ def test_help_loads_no_heavy_library():
 def test_demo(run):
     _, out, _ = run("demo")
     assert "missed" not in out and "nothing" not in out
-    assert all(out.count(f"\n{name} ") == 2 for name in ("tone", "psk", "jamming", "stuck"))
+    assert out.count(" signal ") == 24 and all(
+        f"\n{name} " in out for name in ("tone", "fsk", "ofdm")
+    )
     assert Path("renyiflow-demo.png").exists()
 
 

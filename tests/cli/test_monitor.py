@@ -62,13 +62,22 @@ def test_every_output_holds_the_same_events(run, scene):
     notes.validate()
     assert_array_equal(notes.read_samples(), scene)
     found = [(each["core:sample_start"], each["core:label"]) for each in notes.get_annotations()]
+    assert all(
+        a["core:freq_lower_edge"] < a["core:freq_upper_edge"] for a in notes.get_annotations()
+    )
     assert sorted(found) == sorted((each["start"], each["kind"]) for each in events)
 
     for event in events:
         clip = sigmf.fromfile(f"clips/{event['clip']}")
         clip.validate()
-        assert_array_equal(clip.read_samples(), scene[event["start"] - 4096 : event["stop"] + 4096])
-        assert clip.get_captures()[0]["core:frequency"] == 433e6
+        assert clip.get_captures()[0]["core:frequency"] == pytest.approx(
+            event["frequency"], abs=0.1
+        )
+        (note,), rate = clip.get_annotations(), clip.get_global_field("core:sample_rate")
+        assert note["core:sample_count"] / rate == pytest.approx(event["duration"], abs=2 / rate)
+        if event["kind"] != "signal":
+            whole = scene[event["start"] - 4096 : event["stop"] + 4096]
+            assert_array_equal(clip.read_samples(), whole)
 
     red, green, _, _ = np.moveaxis(matplotlib.image.imread("p.png"), 2, 0)
     assert ((red > 0.9) & (green < 0.4)).sum() > 500
@@ -191,9 +200,11 @@ def test_bad_options_are_named(run, options, words):
 
 
 def test_too_few_frames_are_not_passed_off_as_quiet(run):
-    assert "too few for a sound baseline" in run("monitor scene.cf32 --channels 4096")[2]
+    assert "too few for a sound baseline" in run("monitor scene.cf32 --channels 4096 --merge 9")[2]
 
 
 def test_a_simulated_tuning_reaches_the_events(run, folder):
     run("simulate s.sigmf-meta --scenario tone --samples 65536 --frequency 433.92M")
-    assert json.loads(run("monitor s.sigmf-meta")[1])["frequency"] == 433.92e6
+    assert json.loads(run("monitor s.sigmf-meta")[1])["frequency"] == pytest.approx(
+        433.92e6, abs=250e3
+    )

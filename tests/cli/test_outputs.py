@@ -235,8 +235,11 @@ def test_a_clip_has_the_time_of_its_first_sample():
     source.run()
     dated = b.ArraySource(kept.samples, 1e3, tags=[Tag(0, "time", 1e9)])
     (dated | b.Clips(b.Monitor(), "clips") | (found := b.Collect())).run()
-    clip = b.FileSource(Path("clips", found.events[0]["clip"])).recording
-    assert clip.values_of("time") == [pytest.approx(1e9 + clip.index_of(0) / 1e3, abs=1e-5)]
+    clip = b.FileSource(Path("clips", found.events[-1]["clip"]))
+    (time,), (chunk,) = clip.recording.values_of("time"), clip
+    rise = np.argmax(np.abs(chunk.samples[0]) > np.abs(chunk.samples[0]).max() / 2)
+    (truth,) = (tag for tag in kept.tags if tag.key == "truth")
+    assert time + rise / clip.rate == pytest.approx(1e9 + truth.index / 1e3, abs=0.003)
 
 
 def test_clips_stop_at_their_cap_and_events_go_on(run):

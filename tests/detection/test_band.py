@@ -1,5 +1,10 @@
 """One right event for each signal in a band of I/Q samples, with no options."""
 
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -8,6 +13,7 @@ from renyiflow import blocks as b
 from renyiflow.flowgraphs import Chunk, Tag, check_block
 from tests import bands, scenes
 from tests.bands import broadcast_fm, coloured, flat, keyed, signals_in, tone
+from tests.conftest import missing
 from tests.scenes import events_of, noise
 
 
@@ -115,7 +121,7 @@ def test_a_carrier_of_five_seconds(rate, rng):
     assert spans([final])[0] == pytest.approx((start, start + length), abs=200)
 
 
-@pytest.mark.parametrize(("hertz", "decibels"), [(0, 25), (250e3, 8), (-200e3, 40)])
+@pytest.mark.parametrize(("hertz", "decibels"), [(2e3, 25), (250e3, 8), (-200e3, 40)])
 def test_a_broadcast_station(hertz, decibels, rng):
     x = noise(3_000_000, rng) + broadcast_fm(hertz, 1e6, 3_000_000, decibels, rng)
     (event,) = signals_in(x, 1e6)
@@ -263,6 +269,38 @@ def test_a_busy_scenario_has_one_event_for_each_signal():
         assert any(
             abs(e["start"] - truth["start"]) + abs(e["stop"] - truth["stop"]) < 3000 for e in near
         )
+
+
+def test_rtl_433_decodes_a_clip_out_of_a_busy_band(recordings, folder, rng):
+    """The sensor shares 2 MHz with a remote control, and with a station that drowns both."""
+    if not shutil.which("rtl_433"):
+        missing("rtl_433")
+
+    def decoded(path, rate):
+        command = ["rtl_433", "-F", "json", "-s", str(round(rate)), "-r", f"cf32:{path}"]
+        lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+        return {(each["model"], each.get("id")) for each in map(json.loads, lines)}
+
+    (chunk,) = b.FileSource(recordings.parent / "captures" / "lacrosse_433.92M_250k.cu8")
+    chunk.samples.tofile("alone")
+    sensor = signal.resample_poly(chunk.samples[0], 8, 1)
+    x = 0.3 * noise(len(sensor), rng) + sensor * tone(0.2, len(sensor)) / 2
+    x += broadcast_fm(-500e3, 2e6, len(x), 0, rng)
+    pulses = keyed(2e6, 0.2, rng)
+    x[400_000:][: len(pulses)] += pulses * tone(0.35, len(pulses), -6)
+    x.astype(np.complex64).tofile("busy")
+    source = b.ArraySource(x.astype(np.complex64), 2e6, tags=[Tag(0, "frequency", 433.5e6)])
+    (source | b.Clips(b.Monitor(), "clips") | (found := b.Collect())).run()
+    event = next(each for each in found.events if abs(each["frequency"] - 433.996e6) < 5e3)
+    clip = b.FileSource(Path("clips", event["clip"]))
+    assert clip.rate <= 250e3 and clip.recording.values_of("frequency") == [
+        pytest.approx(event["frequency"])
+    ]
+    assert (
+        decoded(clip.recording.files[0], clip.rate)
+        == decoded("alone", 250e3)
+        != decoded("busy", 2e6)
+    )
 
 
 def test_each_of_a_few_inputs_is_searched_by_itself(rng):

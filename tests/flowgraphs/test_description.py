@@ -155,7 +155,9 @@ def test_some_of_the_statistics_are_refused():
 
 def test_a_shift_counts_without_a_tuning():
     chain = b.FrequencyShift(-500e3), b.FirFilter(decimation=4), b.Monitor(4)
-    assert only_event(b.ArraySource(band(), RATE), *chain)["frequency"] == 500e3
+    assert only_event(b.ArraySource(band(), RATE), *chain)["frequency"] == pytest.approx(
+        500e3, abs=10
+    )
 
 
 def test_resampling_is_refused_unless_it_is_described():
@@ -304,7 +306,7 @@ def test_a_fan_in_keeps_the_time_of_its_first_input(join):
 
 def test_a_sum_keeps_the_tuning_of_its_first_input():
     event = only_event(b.Add(tuned(band()), tuned(band(None, 1), 2 * TUNING)), b.Monitor())
-    assert event["frequency"] == TUNING
+    assert event["frequency"] == pytest.approx(TUNING + 500e3, abs=10)
 
 
 def test_a_recording_with_no_rate_cannot_date_an_event():

@@ -62,7 +62,8 @@ def monitor():
 def test_a_monitor_resumes_to_the_events_of_an_unbroken_run(version, folder):
     def logged():
         events = map(json.loads, Path("events.jsonl").read_text().splitlines())
-        return [(event["kind"], event["frequency"], round(event["start"], -4)) for event in events]
+        # The stored run keeps its detector, which names a channel and measures no frequency.
+        return [(event["kind"], event["channel"], round(event["start"], -4)) for event in events]
 
     monitor().run()
     expected = logged()
@@ -81,7 +82,7 @@ def outputs():
     found |= {path.name: np.fromfile(path, "i2") for path in Path().glob("*.cs16")}
     for path in Path().glob("*.jsonl"):
         events = map(json.loads, path.read_text().splitlines())
-        found[path.name] = [(e["kind"], e["start"], e["stop"], e.get("frequency")) for e in events]
+        found[path.name] = [(e["kind"], e["start"], e["stop"]) for e in events]
     return found
 
 
@@ -110,7 +111,10 @@ def test_a_released_run_keeps_its_output_and_carries_on(run, folder):
     assert resumed.keys() == unbroken.keys()
     for name, whole in resumed.items():
         if name.endswith(".jsonl"):
-            assert whole == unbroken[name]
+            # The stored run keeps its detector, whose times are good to a frame.
+            assert [each[0] for each in whole] == [each[0] for each in unbroken[name]]
+            times = ([each[1:] for each in events] for events in (whole, unbroken[name]))
+            np.testing.assert_allclose(*times, atol=400)
             continue
         assert whole.shape == unbroken[name].shape
         before = stored.get(name, whole[..., :0])

@@ -157,7 +157,8 @@ class BandSearch(Block):
         for row, search in enumerate(self._searches):
             for signal in search.finish():
                 events.append(event := self._event(signal, row))
-                if is_last and signal.is_cut_short:
+                # A stopped run may resume, and then measures these again with more to go on.
+                if is_last and (signal.is_cut_short or self.stopping.is_set()):
                     event["unfinished"] = True
         return events
 

@@ -124,7 +124,7 @@ class Detector(Block):
         self._end = part.ending()
         values = signals.watched_values(statistics)
         values[: max(self._blind_until - part.start, 0)] = np.nan
-        self._count_blind(~np.isnan(values[..., 0]).all(axis=1))
+        self._count_blind(np.asarray(~np.isnan(values[..., 0]).all(axis=1)))
         found = signals.detect(values, part.start, self._channels, self._config(part))
         return events + self._events(found, part)
 

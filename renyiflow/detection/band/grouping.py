@@ -16,21 +16,50 @@ from renyiflow.detection.band.window import Detection
 _TOUCHING = 2  # bins
 _STEP = 16  # bins: the farthest that a packet lies from the one before
 _NEAR = 3.0  # widths, within which lobes and the tones of FSK lie
-_MOST = 30.0  # times the power of a signal, past which another is no part of it
 _MAIN = 0.1  # of a signal's power, from which a part of it also decides its times
 _SIDEBAND, _EQUAL = (
     0.7,
     1.3,
 )  # its share of its carrier, and its ratio to its twin
+_WING = 3e-3  # of a signal's power
 _DURING = 0.8  # of a track's frames
 _MARGINAL = 15.0  # deviations, below which only pieces of a signal may be seen
 _IMAGE, _HARMONIC, _SPUR = 0.03, 0.2, 1e-3  # the most that each has of the power of its cause
-# A limiter on I and on Q turns a tone at f into −3f, 5f and so on. With an offset it gives them all.
+# A limiter on I and on Q turns a tone at f into −3f, 5f and so on, or with an offset any of these.
 _ORDERS = [order for order in range(-9, 10) if order != 1]
 
 
 class Relation(enum.Enum):
     NONE, PART, ARTEFACT = range(3)
+
+
+class _Pair:
+    """How the times of a track compare with those of another that lasted at least about as long."""
+
+    def __init__(self, track: Track, other: Track, plan: Plan, now: int) -> None:
+        self.share = track.strength / other.strength
+        slack = SLACK + min(other.length / (8 if other.pauses else 50), plan.pause)
+        self.is_together = (
+            max(abs(track.first - other.first), abs(track.last - other.last)) <= slack
+        )
+        apart = max(abs(track.start - other.start), abs(track.stop - other.stop))
+        self.is_exact = apart < plan.hop * (
+            1 if self.share > _MAIN else slack
+        )  # a faint one's are unsure
+        shared = sum(other.frames_on_during(first, last) for first, last in track.on)
+        self.is_during = shared + 2 * len(track.on) >= _DURING * track.frames
+        # Nothing can be told from the times of a signal that has always been on.
+        self.is_timed = bool(not other.opens_the_stream or other.pauses or other.last < now)
+        self.is_click = track.frames <= SLACK * len(track.on) and track.width > 2 * NARROW
+        self.is_marginal = track.score < _MARGINAL * math.sqrt(len(track.on))
+        half = track.total / 2
+        self.is_keyed = track.keyed > half or (other.pauses > 1 and self.is_together)
+        self.is_keyed |= (
+            self.is_during and other.frames < _DURING * other.length and track.pauses > 1
+        )
+        # Whether its times could all be due to the other.
+        self.follows = self.is_together or self.is_keyed or track.following > half
+        self.follows |= self.is_during and (self.is_click or self.is_marginal)
 
 
 class Grouping:
@@ -44,25 +73,31 @@ class Grouping:
     def add(self, detections: list[Detection], beginning: int, now: int) -> None:
         """Those of one window. `beginning` is the first frame since the latest break."""
         self.now = now
-        for found in sorted(detections, key=lambda each: (each.first // SLACK, -each.power)):
+        in_order = sorted(detections, key=lambda each: (each.first // SLACK, -each.power))
+        for track in self.open:
+            track.note_stronger(in_order, self._plan)
+        for found in in_order:
             low, high = found.low - _STEP, found.high + _STEP
             near = [each for each in self.open if each.edges[0] < high and low < each.edges[1]]
             mismatches = [track.mismatch(found, self._plan) for track in near]
             if (least := min(mismatches, default=math.inf)) < math.inf:
                 near[mismatches.index(least)].extend(found)
-            elif track := next((each for each in near if each.owns(found)), None):
-                track.extend(found)
-            elif track := next((each for each in near if each.encloses(found)), None):
-                track.absorb(found)
+            elif owner := next((each for each in near if each.owns(found)), None):
+                owner.extend(found)
+            elif owner := next((each for each in near if each.encloses(found)), None):
+                owner.absorb(found)
             else:
                 self.open.append(Track.of(found, found.first <= beginning + SLACK))
+                self.open[-1].note_stronger(in_order, self._plan)
         self._join_pieces()
 
     def _join_pieces(self) -> None:
         waiting, self.open = sorted(self.open, key=lambda each: (bool(each.key), -each.first)), []
         while waiting:
             track = waiting.pop()
-            while piece := next((each for each in reversed(waiting) if track.overlaps(each)), None):
+            while piece := next(
+                (each for each in reversed(waiting) if track.is_one_with(each)), None
+            ):
                 track.extend(piece)
                 waiting = [each for each in waiting if each is not piece]
             self.open.append(track)
@@ -70,11 +105,7 @@ class Grouping:
     def close(self, is_all: bool = False) -> list[Track]:
         """The signals that have been silent for too long, in order of their ends."""
         plan = self._plan
-        ended = [
-            each
-            for each in self.open
-            if is_all or self.now - each.last > each.longest_pause(plan) + 1
-        ]
+        ended = [each for each in self.open if is_all or each.is_over(self.now, plan)]
         # The weakest go first, so that each finds whatever it belongs to still open.
         signals = [
             each for each in sorted(ended, key=lambda each: each.strength) if self.remove(each)
@@ -97,65 +128,56 @@ class Grouping:
         """How the strongest other track that accounts for this one does so, and which it is."""
         if track.is_aftermath and track.stop - track.start < self._plan.onset:
             return Relation.ARTEFACT, None
-        most = SLACK + self._plan.pause
-        first, last = track.first + most, track.last - most
+        slack = SLACK + min(track.length / 8, self._plan.pause)
+        first, last = track.first + slack, track.last - slack
         others = [] if track.key else [*self.open, *self.recent]
-        others = [
-            each
-            for each in others
-            if each.first <= first and last <= each.last and each.peak * _MOST > track.peak
-        ]
+        others = [each for each in others if each.first <= first and last <= each.last]
         for other in sorted(others, key=lambda each: -each.peak):
-            slack = SLACK + int(min(other.length / (8 if other.pauses else 50), self._plan.pause))
-            is_within = other.first - slack <= track.first and track.last <= other.last + slack
-            if not is_within or other is track or other.is_aftermath:
-                continue
-            if (relation := self._relation(track, other, slack)) is not Relation.NONE:
-                return relation, other
+            if other is not track and not other.is_aftermath:
+                pair = _Pair(track, other, self._plan, self.now)
+                if pair.share <= 1 or (other.key and pair.is_together and pair.share < 1 / _MAIN):
+                    if self._is_part(track, other, pair):
+                        return Relation.PART, other
+                    if self._is_artefact(track, other, pair):
+                        return Relation.ARTEFACT, other
         return Relation.NONE, None
 
-    def _relation(self, track: Track, other: Track, slack: int) -> Relation:
-        """Of a track to another that began no later and ended no sooner."""
-        share, energy = track.strength / other.strength, track.energy.sum()
-        is_together = track.first <= other.first + slack and track.last >= other.last - slack
-        if share > (1 / _MAIN if is_together and other.key else 1):
-            return Relation.NONE
-        shared = sum(other.frames_on_during(first, last) for first, last in track.on)
-        is_during = shared + 2 * len(track.on) >= _DURING * track.frames
-        # Nothing can be told from the times of a signal that has always been on.
-        is_timed = not other.opens_the_stream or other.pauses or other.last < self.now
-        is_click = track.frames <= SLACK * len(track.on) and track.width > 2 * NARROW
-        is_marginal = track.score < _MARGINAL * math.sqrt(len(track.on))
-        follows = (
-            is_together or track.following > energy / 2 or (is_during and (is_click or is_marginal))
+    def _is_part(self, track: Track, other: Track, pair: _Pair) -> bool:
+        gap, filled = self._gap(track, other), other.edges[1] - other.edges[0]
+        if gap <= _TOUCHING:  # a skirt, or a piece
+            widest = 2 * other.breadth * (_NEAR if pair.share > _MAIN else pair.is_during)
+            if pair.follows or track.width < widest or (pair.share < _IMAGE and other.pauses > 3):
+                return True
+        if pair.is_during and pair.share < _WING and gap < filled / 2 and track.width < 4 * filled:
+            return True  # a wing of a signal that swings, or a far skirt of one that is keyed
+        if not pair.is_together:
+            return False
+        is_near = gap <= _NEAR * max(other.width, track.width, NARROW)
+        if pair.is_timed and pair.is_exact and is_near and pair.share > _SPUR:
+            return True  # a lobe, or a tone of fast FSK
+        is_like = pair.share > 0.5 and ratio(track.width, other.width) < _EQUAL
+        is_fsk = min(track.pauses, other.pauses) > 1 or (
+            pair.is_exact and is_like and track.width > NARROW
         )
+        if is_fsk and pair.share > _MAIN and not other.opens_the_stream:
+            return gap < self._plan.bins / 3  # the other tone, across a wide shift
+        return track.is_line and pair.share < _SIDEBAND and self._has_twin(track, other)
 
-        gap, span = self._gap(track, other), 2 * (other.span[1] - other.span[0])
-        is_keyed = track.keyed > energy / 2 or (other.pauses > 1 and is_together)
-        is_keyed |= (
-            is_during and other.frames < _DURING * other.length and (track.pauses > 1 or gap <= 0)
-        )
-        follows |= is_keyed
-        if is_during and share < _SPUR and gap < span / 4:  # a wing of a signal that swings
-            return Relation.PART
-        if is_together and share < _SIDEBAND and self._has_twin(track, other):
-            return Relation.PART
-        if gap <= _TOUCHING and (follows or (track.width < span and (is_during or share > _MAIN))):
-            return Relation.PART
-        if is_together and is_timed and share > _SPUR:
-            takes_turns = min(track.pauses, other.pauses) and shared < _DURING * track.frames
-            if takes_turns or gap <= _NEAR * max(other.width, track.width, NARROW):
-                return Relation.PART
-        if (follows or other.is_clipped) and self._is_image_or_harmonic(track, other, share):
-            return Relation.ARTEFACT
-        if (is_timed and share < _HARMONIC) or (other.is_clipped and share < _IMAGE / 3):
-            # A limiter mixes everything in the band, so nothing weak under it can be trusted.
-            if other.is_clipped or (follows and (is_keyed or is_click or share < _SPUR)):
-                return Relation.ARTEFACT
-        return Relation.NONE
+    def _is_artefact(self, track: Track, other: Track, pair: _Pair) -> bool:
+        # A limiter mixes everything in the band, so nothing weak under it can be trusted.
+        if other.is_clipped and pair.share < (_HARMONIC if pair.is_timed else _IMAGE / 3):
+            return True
+        if (pair.follows or other.is_clipped) and self._is_image_or_harmonic(
+            track, other, pair.share
+        ):
+            return True
+        if pair.is_marginal and pair.share < _WING and other.pauses > 3:
+            return True
+        is_caused = pair.is_keyed or pair.is_click or pair.share < _SPUR
+        return pair.follows and pair.is_timed and is_caused and pair.share < _HARMONIC
 
     def _has_twin(self, track: Track, carrier: Track) -> bool:
-        """Sidebands come in equal pairs. The twin may already have been made part of the carrier."""
+        """Sidebands come in equal pairs. The twin may be a part of the carrier already."""
         mirror, reach = 2 * carrier.centre - track.centre, max(track.width, NARROW)
         bins = range(round(mirror - reach), round(mirror + reach) + 1)
         twin = sum(

@@ -48,7 +48,7 @@ def measure(track: Track, plan: Plan, shape: Array) -> Signal:
         )
         first = first % bins - bins // 2
         energy = np.roll(energy, -first)
-    total = max(float(energy.sum()), _LEAST_POWER)
+    total = max(track.total, _LEAST_POWER)
     running = np.maximum.accumulate(np.append(0, energy.cumsum()))
     shares = np.array([1 - _OCCUPIED, 1 + _OCCUPIED]) / 2 * total
     low, high = np.interp(shares, running, first - 0.5 + np.arange(len(running)))

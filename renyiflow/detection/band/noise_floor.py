@@ -30,6 +30,7 @@ _DEEPEST = 1e-5  # likewise, below which nothing is looked for
 # receiver's ripple is wide, and reaches about 3 dB either way.
 _HUMPS = (1 / 64, 10.0), (1 / 16, 5.0), (3 / 16, 5.0), (0.45, 5.0)
 _GENTLE = 5.5  # the most that coloured noise falls in an octave from the centre. Brown falls by 4
+_CONSTANT = 1.3  # kurtosis. A constant envelope has 1, and Gaussian noise 2
 _DC_BINS = 2  # a DC spike's reach on either side
 _SPUR_DRIFT = 8.0  # the factor by which that, or a spur too weak to report, may rise
 
@@ -58,9 +59,10 @@ class NoiseFloor:
         opening, powers = powers[:_SEGMENT], powers[is_idle]
         quiet = _quiet_spectrum(powers)
         quiet = np.maximum(quiet, max(_top(quiet) * _DEEPEST, SILENCE))
-        shape = _without_signals(quiet, centre, quantiser)
-        counts = np.full(len(shape), len(powers) / 3)  # a quartile is so much noisier than a mean
-        floor = cls(shape / _top(shape), counts, shape > quiet / 2, _top(shape), 0)
+        kurtosis = float(np.median(frames["kurtosis"][is_idle]))
+        shape = _without_signals(quiet, len(powers) / 3, centre, quantiser, kurtosis)
+        counts = np.full(len(shape), len(powers) / 2)
+        floor = cls(shape / _top(shape), counts, shape > quiet / 4, _top(shape), 0)
         floor.level = max(float(np.median(floor.levels(powers))), SILENCE)
         # If the stream opens in louder noise, the gain has fallen since. That noise is no signal.
         levels = floor.levels(opening)
@@ -70,7 +72,7 @@ class NoiseFloor:
         ):
             floor.level = max(floor.level, float(np.median(levels)))
         floor.frames = float(len(powers))
-        floor.kurtosis = float(np.median(frames["kurtosis"][is_idle]))
+        floor.kurtosis = kurtosis
         return floor
 
     @property
@@ -184,8 +186,10 @@ def _quiet_spectrum(powers: Array) -> Array:
     return quartile * size / special.gammaincinv(size, (rank + 1) / (len(segments) + 1))  # type: ignore[no-any-return]
 
 
-def _without_signals(quiet: Array, centre: int, quantiser: float) -> Array:
-    """With a straight line, in dB, under each steady signal."""
+def _without_signals(
+    quiet: Array, frames: float, centre: int, quantiser: float, kurtosis: float
+) -> Array:
+    """With a straight line, in dB, under each steady signal. `frames` is what it is worth."""
     from scipy import ndimage
 
     bins, shape = len(quiet), quiet.copy()
@@ -195,7 +199,9 @@ def _without_signals(quiet: Array, centre: int, quantiser: float) -> Array:
     # The receiver's offset is set aside, so that it makes no hump of what lies under it.
     _bridge(shape, (np.abs(offsets) <= _DC_BINS) & (is_flicker or _is_spike(around)))
     spike = np.maximum(quiet - shape, 0)
-    smooth = ndimage.median_filter(shape, 9, mode="wrap")
+    smooth = ndimage.median_filter(shape, 9 if frames > _SEGMENT else 21, mode="wrap")
+    # A bin that differs from its neighbours by no more than chance is known better from them.
+    shape = np.where(shape > smooth * math.exp(3 / math.sqrt(frames)), shape, smooth)
     for share, height in _HUMPS:
         width = max(round(share * bins), 12)
         base = ndimage.grey_opening(smooth, width, mode="wrap")
@@ -206,7 +212,13 @@ def _without_signals(quiet: Array, centre: int, quantiser: float) -> Array:
         for (hump,) in ndimage.find_objects(labels):
             is_high = np.max(tested[hump] / base[hump]) >= height
             is_own = is_flicker and hump.start <= centre < hump.stop
-            if is_high and not is_own and not _is_passband(smooth, base, hump, quantiser):
+            # Noise has no constant envelope, as a hump must if it is nearly all that there is.
+            may_be_noise = kurtosis > _CONSTANT or smooth[hump].sum() < 0.7 * quiet.sum()
+            if (
+                is_high
+                and not is_own
+                and not (may_be_noise and _is_passband(smooth, base, hump, quantiser))
+            ):
                 is_signal[max(hump.start - 1, 0) : hump.stop + 1] = True
         if is_signal.any() and not is_signal.all():
             _bridge(smooth, is_signal)
@@ -243,7 +255,7 @@ def _is_spike(around: Array) -> bool:
 def _is_passband(smooth: Array, base: Array, hump: slice, quantiser: float) -> bool:
     """Whether a hump is noise that a low-pass filter has let through, as after resampling.
 
-    It is centred and flat, and what lies beside it is too low to be a receiver's noise.
+    It is centred, and what lies beside it is too low to be a receiver's noise.
     """
     top = smooth[hump].max()
     (inside,) = np.nonzero(smooth > top / 10)

@@ -19,8 +19,10 @@ from renyiflow.state import State, records_by_name
 
 _FEWEST_FRAMES = 4  # to make a first floor of
 _SILENCES = 3  # in a first window, from which they are the floor and no fault
+_SPUR_LIFE = 4  # times the wait for an onset, after which a strong signal explains nothing
 _SPUR_WIDTH = 24  # bins
-_FAINT = 5.0  # dB over the floor, below which a lasting signal is taken for the floor's own drift
+_UNSTEADY = 18.0  # dB, below which a line that a strong signal disturbs is no signal
+_FAINT = 6.0  # dB over the floor, below which a lasting signal is taken for the floor's own drift
 
 
 class Search:
@@ -140,12 +142,22 @@ class Search:
         return [signal for track, signal in pairs if not self._is_spur(track, signal)]
 
     def _is_spur(self, track: Track, signal: Signal) -> bool:
-        """A receiver's own faint lines are there from the start, or come and go with its gain."""
-        if track.key or (signal.high - signal.low) * self._plan.bins >= _SPUR_WIDTH:
+        """A receiver's faint lines and humps are there from the start, or move with its gain."""
+        if track.key:
             return False
-        was_drowned = track.opens_the_stream and track.last < self._grouping.now
-        is_suspect = track.opens_the_stream or track.is_clipped
-        return is_suspect and signal.snr < _FAINT * (2 if was_drowned else 1)
+        is_narrow = (signal.high - signal.low) * self._plan.bins < _SPUR_WIDTH
+        is_long = track.length > 2 * self._plan.pause
+        if track.opens_the_stream and (is_narrow or track.is_overshadowed):
+            is_disturbed = is_narrow and track.drowned >= 0 and track.last < self._grouping.now
+        elif (
+            track.is_overshadowed
+            and is_long
+            and track.stop - track.start < _SPUR_LIFE * self._plan.onset
+        ):
+            is_disturbed = is_narrow and track.is_clipped
+        else:
+            return False
+        return signal.snr < (_UNSTEADY if is_disturbed else _FAINT if is_narrow else _FAINT / 2)
 
     def _lasting(self) -> list[Signal]:
         """Announce the signals that go on, and make the floor of those that have settled."""

@@ -15,6 +15,7 @@ _SAME_WIDTH, _SAME_POWER = 1.5, 4.0  # their ratios
 _SHORT = 12  # frames. So few double those tolerances: they say little, and a short pulse is wide
 _CROSSING = 8.0  # a ratio of widths, from which two signals that overlap are not one that moves
 _PIECE = 8.0  # the ratio of powers between pieces of one signal
+_DROWNING = 50.0  # times a carrier's power
 _SYMBOLS = 4000  # the longest pause within a wide signal, in periods of its bandwidth
 _FADE = 10  # times the longest pause, for which a steady signal may fade or be drowned
 _MOST_PAUSES = 64  # that are remembered. Earlier pauses are forgotten
@@ -27,17 +28,18 @@ class Track(Detection):
     reach: tuple[float, float] = (0, 0)  # the bins of that detection
     latest: int = 0  # and its frames
     span: tuple[float, float] = (0, 0)  # the reach of all its main detections
-    edges: tuple[int, int] = (0, 0)  # and their boxes
     peak: float = 0.0  # their greatest power
     on: list[list[int]] = dataclasses.field(default_factory=list)  # each first and last frame
     frames: int = 0  # in which it was on
     opens_the_stream: bool = False  # so that its start says nothing
+    is_overshadowed: bool = False  # a far stronger burst has been on at the same time
+    drowned: int = -1  # the last frame of such a burst, if this is a steady line
     key: tuple[int, int] | None = None  # once it has been announced
 
     @classmethod
     def of(cls, found: Detection, opens_the_stream: bool) -> Self:
         return cls(
-            **vars(found), reach=_reach(found), span=_reach(found), latest=found.length, edges=(found.low, found.high),
+            **vars(found), reach=_reach(found), span=_reach(found), latest=found.length,
             peak=found.power, on=[[found.first, found.last]], frames=found.length,
             opens_the_stream=opens_the_stream,
         )  # fmt: skip
@@ -45,7 +47,11 @@ class Track(Detection):
     @property
     def strength(self) -> float:
         """Its mean power while it is on."""
-        return max(float(self.energy.sum()) / self.frames, self.peak * 1e-3)
+        return max(self.total / self.frames, self.peak * 1e-3)
+
+    @property
+    def breadth(self) -> float:
+        return self.span[1] - self.span[0]
 
     @property
     def pauses(self) -> int:
@@ -57,13 +63,31 @@ class Track(Detection):
     def longest_pause(self, plan: Plan) -> float:
         if plan.is_pause_given or self.is_whole_band:
             return plan.pause
-        if self.is_line:
+        if self.is_line or self.drowned >= 0:
             return _FADE * plan.pause
         return min(plan.pause, 2 * _SYMBOLS / max(self.width, 1))
+
+    def note_stronger(self, detections: list[Detection], plan: Plan) -> None:
+        """A strong signal hides a carrier, by its splatter or through the receiver's gain."""
+        is_steady = self.width <= 2 * NARROW and (self.is_line or self.opens_the_stream)
+        for found in detections:
+            if found.power > _DROWNING * self.power and not found.is_line:
+                self.is_overshadowed |= (
+                    found.first <= self.last + SLACK and self.first <= found.last + plan.pause
+                )
+                if is_steady and found.first <= max(self.last, self.drowned) + plan.pause:
+                    self.drowned = max(self.drowned, found.last)
+
+    def is_over(self, now: int, plan: Plan) -> bool:
+        return now - max(self.last, self.drowned) > self.longest_pause(plan) + 1
 
     def mismatch(self, found: Detection, plan: Plan) -> float:
         """How unlike this signal a detection is. It is infinite if that cannot carry it on."""
         pause = found.first - self.last - 1
+        if self.drowned >= self.last - SLACK and not self.is_over(found.first, plan):
+            is_back = found.width < 3 * NARROW and found.power < _SAME_POWER**2 * self.peak
+            if is_back and abs(found.centre - self.centre) < NARROW:
+                return abs(found.centre - self.centre) / NARROW
         # Frames that could not be used are no part of a pause, and samples time it more finely.
         if min(pause + 2, (found.start - self.stop) / plan.hop) > self.longest_pause(plan):
             return math.inf
@@ -75,7 +99,10 @@ class Track(Detection):
         (low, high), (our_low, our_high) = _reach(found), self.reach
         overlap = (min(high, our_high) - max(low, our_low)) / min(high - low, our_high - our_low)
         has_moved = overlap > (0.3 if pause < -SLACK else -0.1) and powers <= _SAME_POWER
-        has_moved &= pause >= -SLACK or ratio(*widths) < _CROSSING
+        is_turn = pause >= -SLACK and min(found.length, self.length) > SLACK
+        has_moved &= (
+            is_turn or ratio(*widths) < _CROSSING
+        ) and found.is_aftermath <= self.is_aftermath
         if pause > SLACK:  # another packet
             fits = is_same_band and powers <= _SAME_POWER * ease
         elif self.is_aftermath or self.is_line > found.is_line:  # a burst on top is another signal
@@ -96,7 +123,7 @@ class Track(Detection):
 
     def owns(self, found: Detection) -> bool:
         """A signal that has gone on for long may take any shape within its band, as FM does."""
-        (low, high), margin = self.span, (self.span[1] - self.span[0]) / 2 + NARROW
+        (low, high), margin = self.span, self.breadth / 2 + NARROW
         is_inside = (
             low - margin <= found.centre - found.width / 2
             and found.centre + found.width / 2 <= high + margin
@@ -111,24 +138,33 @@ class Track(Detection):
             and found.power < _SAME_POWER * self.strength
         )
 
-    def overlaps(self, other: "Track") -> bool:
-        """Whether the two share a band and a time, and so are pieces of one signal."""
-        if self.span[0] > other.span[1] + NARROW or other.span[0] > self.span[1] + NARROW:
-            return False
-        shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
-        if (shared < 0 and not (self.is_line and other.is_line)) or (self.key and other.key):
-            return False
+    def is_one_with(self, other: "Track") -> bool:
+        """Whether the two are pieces of one signal."""
         if self.first > other.last + SLACK or other.first > self.last + SLACK:
             return False
-        if self.is_whole_band != other.is_whole_band:
+        if (self.key and other.key) or self.is_aftermath or other.is_aftermath:
             return False
-        if self.is_aftermath or other.is_aftermath or ratio(self.strength, other.strength) > _PIECE:
+        is_joined = self._shares_a_band(other) or self._takes_turns(other)
+        return is_joined and ratio(self.strength, other.strength) <= _PIECE
+
+    def _takes_turns(self, other: "Track") -> bool:
+        """As the tones of slow FSK do: one of the two is always on, and seldom both."""
+        if not (self.pauses and other.pauses):
             return False
-        narrow, wide = sorted((self, other), key=lambda each: each.span[1] - each.span[0])
-        is_crossed = ratio(*(each.span[1] - each.span[0] for each in (self, other))) > _CROSSING / 2
-        return not (
-            is_crossed and narrow.frames_on_during(wide.first, wide.last) > 0.9 * wide.length
-        )
+        length = max(self.last, other.last) - min(self.first, other.first) + 1
+        shared = sum(other.frames_on_during(first, last) for first, last in self.on)
+        is_covered = self.frames + other.frames - shared > 0.95 * length
+        return is_covered and shared < 0.6 * min(self.frames, other.frames)
+
+    def _shares_a_band(self, other: "Track") -> bool:
+        shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
+        if shared < -NARROW * (self.is_line and other.is_line):
+            return False
+        narrow, wide = sorted((self, other), key=lambda each: each.breadth)
+        # A carrier that goes on through a wide burst is no piece of it.
+        is_crossed = wide.breadth > _CROSSING / 2 * narrow.breadth
+        is_crossed &= narrow.frames_on_during(wide.first, wide.last) > 0.9 * wide.length
+        return self.is_whole_band == other.is_whole_band and not is_crossed
 
     def extend(self, other: Detection) -> None:
         is_later = other.last > self.last and other.power * _SAME_POWER > self.power
@@ -136,16 +172,13 @@ class Track(Detection):
             self.centre, self.width, self.power = other.centre, other.width, other.power
             self.reach, self.latest = _reach(other), other.length
         if other.power > self.peak:
+            self.is_aftermath &= other.is_aftermath
             self.peak, self.trigger, self.change = other.power, other.trigger, other.change
             self.is_whole_band = other.is_whole_band
         for first, last in other.on if isinstance(other, Track) else [[other.first, other.last]]:
             self._switch_on(first, last, other.noise)
-        span, edges = (
-            (other.span, other.edges)
-            if isinstance(other, Track)
-            else (_reach(other), (other.low, other.high))
-        )
-        self.edges = min(self.edges[0], edges[0]), max(self.edges[1], edges[1])
+        span = other.span if isinstance(other, Track) else _reach(other)
+        self.widen(other)
         # What the window smears into the next frame says less of the ends than the signal does.
         is_main = other.power * _PIECE > self.peak
         if is_main:

@@ -18,7 +18,7 @@ _RANGE = 1e-6  # of a frame's power, below which a bin holds rounding and the wi
 _SEGMENT = 16  # frames. A line is steady if it stands out in every such stretch
 _STEADY = 2.0  # times the floor, which the least of several segments of noise never reaches
 _COARSE = 2.5  # times the quantiser's floor, below which a frame is a few flickers
-_KURTOSIS_DRIFT = 0.25  # what a wandering level and a receiver's own impulses add to it
+_KURTOSIS_DRIFT = 0.25  # what a wandering level adds to the kurtosis
 _DIP = 1 / 8  # of its usual power, to which a line never falls for four frames
 _RAIL_STEPS = 16  # of the quantiser. Many samples share any smaller value
 _BRIEF = 4  # frames, within which a burst's ends are taken from the samples' power
@@ -36,7 +36,9 @@ class Detection:
     start: int  # samples
     stop: int
     low: int  # the first bin of `energy`
+    edges: tuple[int, int]  # the bins that it fills for more than a moment
     energy: Array  # over the floor in each bin, summed over frames
+    total: float  # and over bins
     centre: float  # of its main band, in bins
     width: float
     power: float  # summed over bins
@@ -59,6 +61,11 @@ class Detection:
     def length(self) -> int:
         return self.last - self.first + 1
 
+    def widen(self, other: "Detection") -> None:
+        """A click at its edge says nothing of where a signal lies."""
+        if other.length > 2 * boxes.SLACK or other.power > self.power / 2:
+            self.edges = min(self.edges[0], other.edges[0]), max(self.edges[1], other.edges[1])
+
     def absorb(self, other: "Detection") -> None:
         """Take its energy, and nothing of its times."""
         low, high = min(self.low, other.low), max(self.high, other.high)
@@ -67,6 +74,7 @@ class Detection:
             energy[self.low - low : self.high - low] = self.energy
             self.low, self.energy = low, energy
         self.energy[other.low - low : other.high - low] += other.energy
+        self.total += other.total
 
 
 class Window:
@@ -92,7 +100,10 @@ class Window:
         self._is_coarse = floor.level < _COARSE * quantiser
         # A fall in the noise is not followed, as a receiver's own spurs may not fall with it.
         least = self._usual * (1 if floor.can_measure_levels else WANDER)
-        self._scales = np.maximum(self._levels.clip(least), _RANGE * frames["power"])
+        self._scales = np.maximum(
+            self._levels.clip(least),
+            _RANGE * np.convolve(frames["power"], np.ones(3), "same")[: len(frames)],
+        )
         self._shape, self._lines = floor.expected(), np.zeros(plan.bins)
         self._clipped = np.append(
             0, np.cumsum(frames["rail"] ** 2 > 2 * _RAIL_STEPS**2 * quantiser)
@@ -124,9 +135,10 @@ class Window:
         lines = []
         for (run,) in ndimage.find_objects(ndimage.label(ndimage.binary_dilation(is_line))[0]):
             profile = np.convolve(self._powers[:, run].sum(axis=1), np.ones(4), "valid")
-            if profile.min() < _DIP * np.median(profile):
-                continue
             noise = np.outer(scales, self._floor.shape[run])
+            usual = np.median((segments[:, run] - noise).sum(axis=1))
+            if profile.min() / 4 - noise.min(axis=0).sum() < _DIP * usual:
+                continue
             self._lines[run] = excess = np.median(segments[:, run] - noise, axis=0).clip(0)
             box = _box(0, len(self._powers), run.start, excess)
             box["score"] = np.sum(excess / noise.mean(axis=0)) * math.sqrt(
@@ -198,6 +210,7 @@ class Window:
                     gap = max(this.low - cause.high, cause.low - this.high)
                     if gap <= _NEAR * cause.width * (not cause.is_clipped):
                         cause.absorb(this)
+                        cause.widen(this)
                         continue
                 detections[number] = this
         return list(detections.values())
@@ -209,7 +222,8 @@ class Window:
         kurtosis, shape = self._frames["kurtosis"].astype(float), self._floor.shape
         # Coloured noise has fewer independent samples.
         spread = 2 * math.sqrt(np.mean(shape**2) / np.mean(shape) ** 2 / self._plan.hop)
-        usual = max(self._floor.kurtosis, 2) + _KURTOSIS_DRIFT
+        # Noise that is impulsive at all is far more so at times.
+        usual = 2 + _KURTOSIS_DRIFT + 4 * max(self._floor.kurtosis - 2, 0)
         # One frame's is skewed, and high at any step in level, so no frame may count for much.
         ratios = np.minimum(kurtosis, usual + 4 * spread) / usual
         for found in others:
@@ -287,7 +301,9 @@ class Window:
             Detection(
                 *times,
                 low,
+                (low, low + len(energy)),
                 energy,
+                total,
                 centre,
                 width,
                 power,

@@ -275,7 +275,7 @@ def test_frequent_gaps_are_bridged_or_owned_up_to(make, lost, found, rng, caplog
 
 @pytest.mark.parametrize("channels", [1, 16])
 @pytest.mark.parametrize(
-    ("stop", "gain", "extra"), [(5000, 0, 0), (8000, 3, 1), (8000, 0.3, 0), (200_000, 0.66, 1)]
+    ("stop", "gain", "extra"), [(5000, 0, 0), (8000, 3, 0), (8000, 0.3, 0), (200_000, 0.66, 1)]
 )
 def test_a_step_in_level_hides_nothing(channels, stop, gain, extra, rng):
     x = with_three_bursts(rng)
@@ -297,7 +297,7 @@ def test_the_old_baseline_comes_back_when_a_lasting_signal_ends(rng):
 def test_a_burst_within_the_opening_frames_hides_no_later_one(recordings):
     source = b.FileSource(recordings / "enocean.complex", start=1107)
     bursts = [event for event in events_of(source) if event["snr"] > 20]
-    assert [round(event["start"], -3) for event in bursts] == [2000, 20_000, 44_000]
+    assert [event["start"] for event in bursts] == pytest.approx([2107, 20_430, 44_218], abs=1024)
 
 
 def test_a_neighbour_with_its_own_timing_is_its_own_event(rng):

@@ -71,8 +71,8 @@ def test_the_page_shows_one_busy_channel_among_thousands(page):
     page.on("pageerror", lambda error: errors.append(error))
     with served() as view:
         page.goto(view.url)
-        expect(page.locator("#events tr")).to_have_count(1)
-        expect(page.locator("#events tr")).to_contain_text("100.46484 MHz")
+        expect(page.locator("#events tr")).to_contain_text(["signal", "onset"])
+        expect(page.locator("#events tr").first).to_contain_text("100.4649")
         expect(page.locator("#title")).to_have_text(TITLE)
         assert brightest_column(page) == pytest.approx(BUSY / CHANNELS, abs=0.003)
 
