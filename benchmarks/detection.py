@@ -1,22 +1,76 @@
-"""Detection against SNR, and false alarms against those asked for.
+"""Busy bands, real captures, detection against SNR, and false alarms against those asked for.
 
 python -m benchmarks.detection docs/images/detection.png
+
+The first two need RENYIFLOW_TEST_DATA. RENYIFLOW_SCENES may name another folder of scenes.
 """
 
+import os
 import sys
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import ndimage, signal, stats
 
 from benchmarks.timing import heading, row
-from renyiflow.blocks import IterableSource
-from tests import scenes
+from renyiflow.blocks import FileSource, IterableSource
+from tests import bands, scenes
 from tests.scenes import BURST, covered, events_of, noise
 
-SNRS, TRIALS = np.arange(-24, 6.1, 1.0), 100
+SNRS, TRIALS = np.arange(-26, 6.1, 1.0), 100
 # The peers are told where each burst may be, and get the monitor's rate of false alarms.
 THRESHOLD = stats.norm.isf(1e-9 * BURST)
+
+
+def plain_spectrogram(x):
+    """One resolution, one threshold and connected components."""
+    settings = {"detrend": False, "return_onesided": False}
+    powers = np.fft.fftshift(signal.spectrogram(x, 1, "hann", 1024, 512, **settings)[2].T, 1)
+    is_high = ndimage.uniform_filter(powers, 7) > 2.5 * np.median(powers) / np.log(2)
+    return [
+        (
+            512 * times.start + 256,
+            512 * times.stop + 256,
+            bins.start / 1024 - 0.5,
+            bins.stop / 1024 - 0.5,
+        )
+        for times, bins in ndimage.find_objects(ndimage.label(is_high)[0])
+        if (times.stop - times.start) * (bins.stop - bins.start) > 100
+    ]
+
+
+def busy_bands(folder):
+    pairs = {"Monitor": [], "A plain spectrogram": []}
+    for meta in sorted(folder.glob("*.sigmf-meta")):
+        source, true = FileSource(meta), bands.true_boxes(meta)
+        found = [bands.box_of(event, source.rate) for event in events_of(source, "signal")]
+        pairs["Monitor"].append((true, found))
+        x = np.hstack([chunk.samples[0] for chunk in FileSource(meta)])
+        pairs["A plain spectrogram"].append((true, plain_spectrogram(x)))
+    count = sum(len(true) for true, _ in pairs["Monitor"])
+    heading(f"F1 on {count} signals", "Detector", "At 0.5 overlap", "At 0.75")
+    for name, each in pairs.items():
+        row(name, f"{bands.f1(each, 0.5):.2f}", f"{bands.f1(each, 0.75):.2f}")
+
+
+def captures(folder):
+    covered, counts, errors, idle = bands.capture_scores(folder)
+    columns = (
+        "Transmissions",
+        "Covered to 90%",
+        "Events each",
+        "Median error, Hz",
+        "Idle time flagged",
+    )
+    heading("Real captures", *columns)
+    row(
+        len(covered),
+        f"{np.mean(covered >= 0.9):.0%}",
+        counts.mean(),
+        np.median(errors),
+        f"{idle:.0%}",
+    )
 
 
 def energy(windows):
@@ -34,10 +88,7 @@ def kurtosis(windows):
 def rates(name, snr, rng):
     x, starts = scenes.scene(name, snr, TRIALS, rng)
     spans = starts[:, None] + np.arange(BURST)
-    found = {
-        label: covered(events_of(x, "signal", channels=channels), len(x))[spans].any(axis=1)
-        for label, channels in (("Monitor", 1), ("Monitor, 64 channels", 64))
-    }
+    found = {"Monitor": covered(events_of(x, "signal"), len(x))[spans].any(axis=1)}
     found |= {"Energy": energy(x[spans]), "Kurtosis": kurtosis(x[spans])}
     return {label: hits.mean() for label, hits in found.items()}
 
@@ -72,7 +123,6 @@ def false_alarms(length=1 << 28, asked=(1000, 100, 10, 1)):
         "White, real": (1, 1, np.real),
         "Coloured": (1, 1, scenes.coloured),
         "8-bit": (1, 1, lambda x: scenes.quantised(x, 2)),
-        "White, cut into 64": (1, 64, np.asarray),
         "White, cut into 4,096": (1, 4096, np.asarray),
         "White, 256 inputs": (256, 1, np.asarray),
     }
@@ -88,5 +138,8 @@ def false_alarms(length=1 << 28, asked=(1000, 100, 10, 1)):
 
 
 if __name__ == "__main__":
+    if data := os.environ.get("RENYIFLOW_TEST_DATA"):
+        busy_bands(Path(os.environ.get("RENYIFLOW_SCENES", f"{data}/scenes")))
+        captures(Path(data, "captures"))
     curves(sys.argv[1])
     false_alarms()

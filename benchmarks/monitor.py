@@ -3,16 +3,30 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
+
 import renyiflow as rf
 from benchmarks.sockets import GNURADIO
 from benchmarks.timing import best_times, heading, noise, row
 from renyiflow import blocks as b
+from tests.bands import flat
 
 LENGTH = 1 << 24
 
 
-def played(x, make):
-    return lambda: (b.ArraySource(x) | make()).run()
+def played(x, make, rate=10e6):
+    return lambda: (b.ArraySource(x, rate) | make()).run()
+
+
+def busy_band():
+    """Ten signals in every million samples, of several widths, lengths and strengths."""
+    rng, x = np.random.default_rng(0), noise(LENGTH, iq=True) / np.float32(2**0.5)
+    for _ in range(10 * LENGTH >> 20):
+        width = np.exp(rng.uniform(np.log(0.003), np.log(0.25)))
+        length, decibels = int(rng.uniform(0.3, 1) * 15_000 / width**0.5), rng.uniform(0, 30)
+        burst = flat(rng.uniform(-0.37, 0.37), width, length, decibels + 10 * np.log10(width), rng)
+        x[rng.integers(LENGTH - length) :][:length] += burst
+    return x
 
 
 def beside_gnu_radio(x):
@@ -26,7 +40,13 @@ def beside_gnu_radio(x):
         calls = {
             "GNU Radio's channeliser": run_theirs,
             "Channeliser": played(x, lambda: b.Channeliser(64)),
-            "Whole monitor": played(x, lambda: b.Monitor(64)),
+            "Monitor, on noise": played(x, b.Monitor),
+            "Monitor, on a busy band": played(busy := busy_band(), b.Monitor),
+            "Monitor(64), on noise": played(x, lambda: b.Monitor(64)),
+            "Monitor(64), on a busy band": played(busy, lambda: b.Monitor(64)),
+            "Health and BandSearch alone, on a busy band": played(
+                busy, lambda: b.Health() | b.BandSearch()
+            ),
         }
         times = best_times(calls, seconds=4)
     times["GNU Radio's channeliser"] = min(theirs)  # without building its flowgraph

@@ -326,3 +326,27 @@ def swap_pairs(_: Any, vector: Any) -> Lowering:
         return shuffle(builder, values[0], values[0], [lane ^ 1 for lane in range(vector.lanes)])
 
     return vector(vector), lower
+
+
+@primitive
+def interleave(_: Any, first: Any, second: Any, run: Any) -> Lowering:
+    """Runs of 1, 2, 4 or 8 lanes from each vector in turn, as two vectors.
+
+    The compiler keeps only the one shuffle if it can see that `run` is a constant.
+    """
+    lanes, pair = first.lanes, types.UniTuple(first, 2)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        halves = [values[0], values[0]]
+        for size in 1, 2, 4, 8:
+            order = [
+                at // (2 * size) * size + at % size + at // size % 2 * lanes
+                for at in range(2 * lanes)
+            ]
+            is_chosen = builder.icmp_signed("==", values[2], values[2].type(size))
+            for half in range(2):
+                mixed = shuffle(builder, values[0], values[1], order[half * lanes :][:lanes])
+                halves[half] = builder.select(is_chosen, mixed, halves[half])
+        return context.make_tuple(builder, pair, halves)
+
+    return pair(first, second, types.intp), lower

@@ -9,9 +9,9 @@ import enum
 import math
 
 from renyiflow.detection.band.boxes import SLACK
+from renyiflow.detection.band.detections import Detection
 from renyiflow.detection.band.plan import Plan
 from renyiflow.detection.band.tracks import NARROW, Track, ratio
-from renyiflow.detection.band.window import Detection
 
 _TOUCHING = 2  # bins
 _STEP = 16  # bins: the farthest that a packet lies from the one before

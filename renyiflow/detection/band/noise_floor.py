@@ -20,6 +20,7 @@ SILENCE = 1e-30  # the power that stands for none, within float32's range
 _MEMORY = 4096.0  # frames
 _SEGMENT = 16  # frames, whose mean is within about 1 dB
 _IDLE = 0.08  # of a first window, at least, is taken to be free of bursts
+_COARSE = 2.5  # times the quantiser's floor
 _FALL = 0.55  # a floor that has sunk this far, which is more than it wanders, is learned afresh
 _SUB_BAND = 2 * LANES  # bins
 _LIKE_NOISE = 1.45  # times the tercile of the sub-bands, which noise passes once in a thousand
@@ -43,6 +44,7 @@ class NoiseFloor:
     level: float  # the usual one
     frames: float  # that the level has been learned from
     kurtosis: float = 2.0  # of the samples, which is more if the noise is impulsive
+    quantiser: float = 0.0  # the power of half a step on each axis, as the stream last gave it
 
     @classmethod
     def silent(cls, bins: int) -> Self:
@@ -72,8 +74,23 @@ class NoiseFloor:
         ):
             floor.level = max(floor.level, float(np.median(levels)))
         floor.frames = float(len(powers))
-        floor.kurtosis = kurtosis
+        floor.kurtosis, floor.quantiser = kurtosis, quantiser
         return floor
+
+    @property
+    def usual(self) -> float:
+        """The level that signals are measured against."""
+        return max(self.level, self.quantiser)
+
+    @property
+    def total(self) -> float:
+        """Its power over all bins."""
+        return self.usual * float(self.shape.sum())
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether the noise barely moves the quantiser, so that a frame is a few flickers."""
+        return self.level <= max(_COARSE * self.quantiser, SILENCE)
 
     @property
     def can_measure_levels(self) -> bool:
@@ -101,8 +118,8 @@ class NoiseFloor:
         """The shape without its spurs."""
         return _median_of(self.shape.tobytes())
 
-    def expected(self) -> Array:
-        """The shape that frames are tested against."""
+    def allowed(self) -> Array:
+        """The shape that frames are tested against, which leaves room for its spurs to drift."""
         chance, smooth = 1 + 3 / np.sqrt(self.counts.clip(1)), self.smooth
         return self.shape + (_SPUR_DRIFT - 1) * np.maximum(self.shape - chance * smooth, 0)  # type: ignore[no-any-return]
 
@@ -115,14 +132,14 @@ class NoiseFloor:
         self.shape += (means - self.shape) * counts / np.maximum(self.counts, counts.clip(1))
         np.maximum(self.shape, _DEEPEST, out=self.shape)
 
-    def learn_level(self, levels: Array, kurtosis: float) -> None:
+    def learn_level(self, levels: Array, kurtosis: Array) -> None:
         if len(levels) >= _SEGMENT:
             level = max(float(np.median(levels)), SILENCE)
             frames = len(levels) + self.frames * (level > _FALL * self.level)
             self.frames = min(frames, _MEMORY)
             weight = min(len(levels) / self.frames, 1)
             self.level = (1 - weight) * self.level + weight * level
-            self.kurtosis += weight * (kurtosis - self.kurtosis)
+            self.kurtosis += weight * (float(np.median(kurtosis)) - self.kurtosis)
 
 
 @kernel

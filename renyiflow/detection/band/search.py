@@ -9,20 +9,17 @@ import numpy as np
 from renyiflow.detection.band import spectrogram
 from renyiflow.detection.band.grouping import Grouping, Relation
 from renyiflow.detection.band.measurement import Signal, measure
-from renyiflow.detection.band.noise_floor import SILENCE, NoiseFloor
+from renyiflow.detection.band.noise_floor import NoiseFloor
 from renyiflow.detection.band.plan import Plan
+from renyiflow.detection.band.spurs import FAINT, is_spur
 from renyiflow.detection.band.tracks import Track
-from renyiflow.detection.band.window import Window
+from renyiflow.detection.band.window import Frames, Window
 from renyiflow.dsp.framing import Grouper
 from renyiflow.numerics.samples import Array
 from renyiflow.state import State, records_by_name
 
 _FEWEST_FRAMES = 4  # to make a first floor of
 _SILENCES = 3  # in a first window, from which they are the floor and no fault
-_SPUR_LIFE = 4  # times the wait for an onset, after which a strong signal explains nothing
-_SPUR_WIDTH = 24  # bins
-_UNSTEADY = 18.0  # dB, below which a line that a strong signal disturbs is no signal
-_FAINT = 6.0  # dB over the floor, below which a lasting signal is taken for the floor's own drift
 
 
 class Search:
@@ -44,9 +41,7 @@ class Search:
         self._frames = np.zeros(rows, spectrogram.FRAME)
         self._span, self._is_ending = (0, 0), False  # of the samples so far
         self._count = self._done = 0  # the frames that are held, and those of them already searched
-        self._clock = self._beginning = (
-            0  # the number of the first held, and the first after a break
-        )
+        self._clock = self._beginning = 0  # the numbers of the first held, and since a break
 
     def update(self, samples: Array, start: int, is_broken: bool = False) -> list[Signal]:
         """Take (time,) samples from this index on. `is_broken` says that some were lost before."""
@@ -97,7 +92,7 @@ class Search:
 
     def _has_noise(self) -> bool:
         """If it has, samples that do not change are a fault. Otherwise they are silence."""
-        return bool(self.floor and self.floor.level > max(2.5 * self.quantiser, SILENCE))
+        return bool(self.floor and not self.floor.is_coarse)
 
     def _begin(self) -> None:
         frames, powers = self._frames[: self._count], self._powers[: self._count]
@@ -122,42 +117,25 @@ class Search:
         count, core = self._count, range(self._done, self._count - margin)
         if self.floor is None or not core:
             return []
-        arrays = self._powers[:count], self._frames[:count]
-        window = Window(
-            self._plan, self.floor, *arrays, core, self._clock, self.quantiser, self._cells[:count]
-        )
+        held = Frames(self._powers[:count], self._frames[:count], core, self._clock)
+        self.floor.quantiser = self.quantiser
+        window = Window(self._plan, self.floor, held, self._cells)
         self._grouping.add(window.search(), self._beginning, self._clock + core.stop - 1)
         found = self._ended()
         found += self._lasting() if margin else []
         gone = max(core.stop - self._plan.margin, 0)
-        self._powers[: count - gone], self._frames[: count - gone] = (
-            arrays[0][gone:],
-            arrays[1][gone:],
-        )
+        self._powers[: count - gone] = held.powers[gone:]
+        self._frames[: count - gone] = held.records[gone:]
         self._count, self._done, self._clock = count - gone, core.stop - gone, self._clock + gone
         return found
 
     def _ended(self, is_all: bool = False) -> list[Signal]:
         pairs = [(track, self._measured(track)) for track in self._grouping.close(is_all)]
-        return [signal for track, signal in pairs if not self._is_spur(track, signal)]
-
-    def _is_spur(self, track: Track, signal: Signal) -> bool:
-        """A receiver's faint lines and humps are there from the start, or move with its gain."""
-        if track.key:
-            return False
-        is_narrow = (signal.high - signal.low) * self._plan.bins < _SPUR_WIDTH
-        is_long = track.length > 2 * self._plan.pause
-        if track.opens_the_stream and (is_narrow or track.is_overshadowed):
-            is_disturbed = is_narrow and track.drowned >= 0 and track.last < self._grouping.now
-        elif (
-            track.is_overshadowed
-            and is_long
-            and track.stop - track.start < _SPUR_LIFE * self._plan.onset
-        ):
-            is_disturbed = is_narrow and track.is_clipped
-        else:
-            return False
-        return signal.snr < (_UNSTEADY if is_disturbed else _FAINT if is_narrow else _FAINT / 2)
+        return [
+            signal
+            for track, signal in pairs
+            if not is_spur(track, signal, self._plan, self._grouping.now)
+        ]
 
     def _lasting(self) -> list[Signal]:
         """Announce the signals that go on, and make the floor of those that have settled."""
@@ -169,12 +147,14 @@ class Search:
                 if relation is Relation.PART:
                     self._grouping.remove(track)
                     continue
-                if relation is Relation.NONE and not self._is_spur(track, signal):
+                if relation is Relation.NONE and not is_spur(
+                    track, signal, self._plan, self._grouping.now
+                ):
                     track.key = signal.key
                     found.append(signal._replace(is_onset=True))
             if age >= plan.settle and track.last == self._grouping.now:
                 signal = self._measured(track)
-                if plan.settles_all or track.is_whole_band or signal.snr < _FAINT:
+                if plan.settles_all or track.is_whole_band or signal.snr < FAINT:
                     self._settle(track)
                     found += [signal._replace(is_lasting=True)] * self._grouping.remove(track)
         return found
@@ -188,9 +168,8 @@ class Search:
             )
         else:
             bins = slice(track.low, track.high)
-            self.floor.shape[bins] = powers[:, bins].mean(axis=0) / np.median(
-                self.floor.levels(powers)
-            )
+            level = np.median(self.floor.levels(powers))
+            self.floor.shape[bins] = powers[:, bins].mean(axis=0) / level
 
     def _measured(self, track: Track) -> Signal:
         assert self.floor
@@ -237,10 +216,8 @@ class Search:
         self._powers[:count], self._count = state["powers"], count
         self._frames[:count] = records_by_name(state["frames"], spectrogram.FRAME)
         self._done, self._clock, self._beginning, grouping.now = state["place"]
-        self.quantiser, self.floor = (
-            state["quantiser"],
-            state["floor"] and NoiseFloor(**state["floor"]),
-        )
+        self.quantiser = state["quantiser"]
+        self.floor = state["floor"] and NoiseFloor(**state["floor"])
         grouping.open, grouping.recent = (
             [Track(**each) for each in state[name]] for name in ("open", "recent")
         )

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from renyiflow.numerics import simd
-from renyiflow.numerics.compiler import called, inlined, kernel
+from renyiflow.numerics import fft, groups, lanes, simd
+from renyiflow.numerics.compiler import called, copy, inlined, kernel
+from renyiflow.numerics.lanes import GROUP
 from renyiflow.numerics.samples import Array, interleaved
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import run_by_tile
@@ -34,12 +35,12 @@ FRAME = np.dtype(
 
 @functools.lru_cache(4)
 def _hann(bins: int) -> Array:
-    """A weight for each I and Q. A bin of white noise then reads the noise's power.
+    """Scaled so that a bin of white noise reads the noise's power.
 
     The alternating sign moves the spectrum by half the band, so that the lowest frequency is first.
     """
     weights = np.sin(np.pi * np.arange(bins) / bins) ** 2 * (-1.0) ** np.arange(bins)
-    return np.repeat(weights / np.sqrt(weights @ weights), 2).astype(np.float32)
+    return np.asarray(weights / np.sqrt(weights @ weights), np.float32)
 
 
 @called
@@ -86,48 +87,53 @@ def _is_constant(values: Array) -> bool:
     return count >= _CONSTANT_SLICES
 
 
+@inlined
+def _weigh(values: Array, weights: Array, parts: Array) -> bool:
+    """Window the samples, and part I from Q. Returns whether all are valid."""
+    squares = simd.zeros_like(lanes.load(weights, 0))
+    for at in range(0, len(weights), GROUP):
+        x, y = groups.read_group(values, at, 2)
+        simd.store(parts[0], at, x * lanes.load(weights, at))
+        simd.store(parts[1], at, y * lanes.load(weights, at))
+        squares = simd.fma(x, x, simd.fma(y, y, squares))
+    return lanes.total(squares) < _LARGEST**2
+
+
 @kernel
-def _weigh(values: Array, weights: Array, weighted: Array, frames: Array) -> None:
-    size = len(weights)
+def _transform(
+    values: Array,
+    tables: tuple[Array, Array],
+    scratch: tuple[Array, Array],
+    powers: Array,
+    frames: Array,
+) -> None:
+    (weights, twiddles), (mended, parts), size = tables, scratch, 2 * powers.shape[1]
     for number in range(len(frames)):
-        target, frame, worst = weighted[number], frames[number], simd.splat(np.float32(0))
-        source, first = values[number * size // 2 :][:size], number * size // 2
-        for at in range(0, size, LANES):
-            parts = simd.load(values, first + at)
-            simd.store(target, at, parts * simd.load(weights, at))
-            worst = simd.fma(parts, parts, worst)
+        source, frame = values[number * size // 2 :][:size], frames[number]
         frame.is_valid, frame.is_constant = True, _is_constant(source)
-        if simd.total(worst) < _LARGEST**2:
+        if not _weigh(source, weights, parts[0]):
+            copy(source, mended)
+            frame.is_valid = _zero_invalid(mended) <= _MOST_INVALID * size / 2
+            _weigh(mended, weights, parts[0])
+            _describe(mended[size // 4 : 3 * size // 4], frame)
+        else:
             _describe(source[size // 4 : 3 * size // 4], frame)
-            continue
-        for at in range(size):
-            target[at] = source[at]
-        frame.is_valid = _zero_invalid(target) <= _MOST_INVALID * size / 2
-        _describe(target[size // 4 : 3 * size // 4], frame)
-        for at in range(size):
-            target[at] *= weights[at]
-
-
-@kernel
-def _square(parts: Array, powers: Array) -> None:
-    for at in range(len(powers)):
-        powers[at] = parts[2 * at] * parts[2 * at] + parts[2 * at + 1] * parts[2 * at + 1]
+        spectrum, target = parts[fft.fft(parts, twiddles)], powers[number]
+        for at in range(0, len(target), LANES):
+            x, y = simd.load(spectrum[0], at), simd.load(spectrum[1], at)
+            simd.store(target, at, simd.fma(x, x, y * y))
 
 
 def transform(run: Array, start: int, powers: Array, frames: Array) -> None:
     """Fill a row of `powers` and a record of `frames` for each frame of samples from `start` on."""
-    from scipy import fft
-
     bins = powers.shape[1]
-    hop, weights = bins // 2, _hann(bins)
+    hop, tables = bins // 2, (_hann(bins), fft.twiddles(bins))
     frames["centre"] = start + hop * np.arange(1, len(frames) + 1)
 
     def work(_: slice, some: slice) -> None:
         with np.errstate(over="ignore"):
             values = interleaved(run[some.start * hop : (some.stop + 1) * hop], 2, np.dtype("f4"))
-        weighted = np.empty((some.stop - some.start, bins), np.complex64)
-        _weigh(values, weights, weighted.view(np.float32), frames[some])
-        spectra = fft.fft(weighted, overwrite_x=True)
-        _square(spectra.view(np.float32).reshape(-1), powers[some].reshape(-1))
+        scratch = np.empty(2 * bins, np.float32), fft.scratch(bins)
+        _transform(values, tables, scratch, powers[some], frames[some])
 
-    run_by_tile(work, 1, len(frames), hop // 2)
+    run_by_tile(work, 1, len(frames), hop // 4)

@@ -5,8 +5,8 @@ import math
 from typing import Self
 
 from renyiflow.detection.band.boxes import SLACK
+from renyiflow.detection.band.detections import Detection
 from renyiflow.detection.band.plan import Plan
-from renyiflow.detection.band.window import Detection
 
 NARROW = 3.0  # bins: the main band of a tone, as the window smears it
 _SAME_CENTRE = 0.1  # of the width, between packets of one emitter
