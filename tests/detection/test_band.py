@@ -144,6 +144,52 @@ def test_a_weak_burst_beside_a_strong_clean_carrier(strong, rng):
     assert sorted(kilohertz(signals_in(x, 1e6))) == [100, 225]
 
 
+@pytest.mark.parametrize("kind", ["station", "sidelobes", "keyed"])
+def test_a_weak_burst_near_a_signal_that_goes_on(kind, rng):
+    length = 1_500_000
+    if kind == "station":
+        neighbour = broadcast_fm(0, 1e6, length, 0, rng)
+    else:
+        levels, period = ((-1, 1), 30) if kind == "sidelobes" else ((0, 1), 1000)
+        neighbour = np.repeat(rng.choice(levels, length // period), period)
+    x = noise(length + 100_000, rng)
+    x[100_000:] += neighbour * tone(0.1, length, 30)
+    x[1_007_000:1_027_000] += tone(0.3, 20_000, 12)
+    found = [each for each in signals_in(x, 1e6) if each["snr"] > 10]
+    assert [each["frequency"] for each in found] == pytest.approx([100e3, 300e3], abs=5e3)
+
+
+@pytest.mark.parametrize("gain", [0.1, 3, 10])
+def test_a_change_of_gain_hides_nothing(gain, rng):
+    x = noise(2_500_000, rng)
+    x[2_000_000:2_020_000] += tone(-0.05, 20_000, 0 if gain > 1 else 20)
+    x[1_000_000:] *= gain
+    assert kilohertz(signals_in(x, 1e6))[-1] == -50
+
+
+@pytest.mark.parametrize(("rate", "length"), [(1e6, 420_000), (1e6, 1_300_000), (20e6, 620_000)])
+def test_a_wide_signal_that_opens_the_stream_shows_itself_by_ending(rate, length, rng):
+    x = noise(2_400_000, rng)
+    x[:length] += flat(0.05, 0.55, length, 20, rng)
+    x[2_000_000:2_020_000] += tone(0.1, 20_000, 0)
+    wide, burst = signals_in(x, rate)
+    assert spans([wide])[0] == pytest.approx((0, length), abs=600)
+    assert wide["power"] == pytest.approx(20, abs=1) and burst["start"] > 1_999_000
+
+
+def test_a_station_that_fills_most_of_the_band(rng):
+    swing = 75 * tone(1 / 250, 500_000).real
+    (event,) = signals_in(noise(500_000, rng) + 18 * np.exp(1j * swing), 250e3)
+    assert event["band"] == pytest.approx([-76e3, 76e3], abs=3e3)
+
+
+def test_packets_that_fill_the_band_are_timed_as_any_others(rng):
+    x, starts = noise(2_600_000, rng), 800_000 + 80_000 * np.arange(20)
+    for start in starts:
+        x[start : start + 6000] += flat(0, 0.82, 6000, 30, rng)
+    np.testing.assert_allclose(spans(signals_in(x, 20e6)), np.c_[starts, starts + 6000], atol=100)
+
+
 def test_a_wide_burst_across_a_carrier(rng):
     x = noise(1_500_000, rng) + tone(0.12, 1_500_000, 10)
     x[700_000:760_000] += flat(0.1, 0.2, 60_000, 15, rng)
@@ -214,6 +260,12 @@ def test_a_burst_at_the_centre_or_at_a_mirror_image_is_no_artefact(rng):
     assert kilohertz(signals_in(x, 1e6)) == [200, -200, 0]
 
 
+def test_a_station_at_a_carriers_mirror_image_has_a_shape_of_its_own(rng):
+    x = noise(1_000_000, rng) + tone(0.1, 1_000_000, 30)
+    x += np.exp(3j * tone(1e-3, len(x)).real) * tone(-0.1, len(x), 13)
+    assert sorted(kilohertz(signals_in(x, 1e6))) == [-100, 100]
+
+
 def floors(length, rng):
     cycles, white = np.fft.fftfreq(length), np.fft.fft(noise(length, rng))
     yield "pink", coloured(length, 1, rng)
@@ -256,6 +308,16 @@ def test_exact_zeros_between_bursts_are_silence(first, rng):
     assert {each["kind"] for each in events} == {"signal"}
     np.testing.assert_allclose(spans(events), np.c_[starts, starts + 7680], atol=600)
     assert [each["power"] for each in events] == pytest.approx([-20] * 24, abs=1)
+
+
+@pytest.mark.parametrize("length", [50_000, 200_000])
+def test_among_zeros_the_noise_is_that_which_comes_with_a_burst(length, rng):
+    x, starts = np.zeros(1_500_000, np.complex64), [100_000, 600_000, 1_100_000]
+    for start in starts:
+        x[start : start + length] = tone(0.1, length, 20) + noise(length, rng)
+    events = signals_in(x, 1e6)
+    assert [each["start"] for each in events] == pytest.approx(starts, abs=600)
+    assert [each["snr"] for each in events] == pytest.approx([20 + 24] * 3, abs=1)
 
 
 def test_a_busy_scenario_has_one_event_for_each_signal():

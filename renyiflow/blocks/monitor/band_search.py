@@ -43,7 +43,7 @@ class BandSearch(Block):
 
     Args:
         false_alarms: As for `Detector`.
-        merge: The longest pause within one event, in the source's samples. By default 25 ms, and
+        merge: The longest pause within one event, in the source's samples. By default 26 ms, and
             less within a signal that is wider than 160 kHz.
         settle: After so many of the source's samples, a signal is reported and becomes the floor.
             By default only a rise in the noise does, after 10 s.

@@ -19,6 +19,7 @@ BOX = np.dtype(
         ("power", "f8"), ("excess", "f8"), ("score", "f8"),  # over all bins; a cell's; deviations
         # A stronger box whose power this one's follows, or −1, and whether it does so repeatedly
         ("cause", "i8"), ("is_keyed", "?"), ("is_aftermath", "?"),
+        ("is_peak", "?"),  # it stands well above the bins on both sides, as no skirt or wing does
         ("stored", "i8"),  # where the energy of its bins begins, among all the boxes'
     ]
 )  # fmt: skip

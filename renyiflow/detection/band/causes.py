@@ -13,6 +13,8 @@ from renyiflow.numerics.samples import Array
 _ALIKE = 0.6  # the correlation between the amplitudes of a signal and of what it causes
 _WEAKER = 0.25  # the most that such an effect has of the power of its cause
 _OVERLOAD = 30.0  # so many times a box's power can move a receiver's gain or offset
+_PROMINENT = 4.0  # times the power in the bins on either side of a peak
+_GLANCE = 32  # frames, at most, from which that is judged
 
 
 @inlined
@@ -55,10 +57,25 @@ def _is_aftermath(box: Any, other: Any, bins: int) -> bool:
     return bool(box.first and is_timed)
 
 
+@called
+def _is_peak(powers: Array, box: Any) -> bool:
+    frames = range(box.first, box.stop, (box.stop - box.first) // _GLANCE + 1)
+    reach, side = 0.65 * box.width + 2, int(box.width / 4) + 2
+    for low in round(box.centre - reach) - side + 1, round(box.centre + reach):
+        low = min(max(low, 0), powers.shape[1] - side)
+        beside = 0.0
+        for frame in frames:
+            beside += _band_power(powers, frame, low, low + side) / len(frames)
+        if _PROMINENT * beside / side > box.power / box.width:
+            return False
+    return bool(box.stop - box.first > 2 * SLACK)
+
+
 @kernel
 def compare(powers: Array, boxes: Array) -> None:
     """Say of each box what stronger ones may have to do with it."""
     for box in boxes:
+        box.is_peak = _is_peak(powers, box)
         likeliest, best, box.is_aftermath = -1, 0.0, False
         for number, other in enumerate(boxes):
             if other.power > _OVERLOAD * box.power:

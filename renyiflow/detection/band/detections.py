@@ -33,6 +33,7 @@ class Detection:
     is_aftermath: bool = False  # it began as a far stronger signal in its band began or ended
     following: float = 0.0  # its energy that rose and fell with a stronger signal
     keyed: float = 0.0  # and that did so again and again
+    peaked: float = 0.0  # its energy that stood well above the bins on both sides
 
     @property
     def high(self) -> int:
@@ -41,6 +42,20 @@ class Detection:
     @property
     def length(self) -> int:
         return self.last - self.first + 1
+
+    @property
+    def is_peak(self) -> bool:
+        """Of its own, as no skirt, wing or sideband is."""
+        return self.peaked > self.total / 2 > self.following
+
+    def energy_in(self, low: int, high: int) -> float:
+        return float(self.energy[max(low - self.low, 0) : max(high - self.low, 0)].sum())
+
+    def backdate(self, first: int, start: int) -> None:
+        """It has been on, as it is now, since this frame and sample."""
+        longer = (self.last - first + 1) / self.length
+        self.first, self.start = first, start
+        self.energy, self.total = self.energy * longer, self.total * longer
 
     def widen(self, other: "Detection") -> None:
         """A click at its edge says nothing of where a signal lies."""

@@ -11,17 +11,15 @@ import math
 from renyiflow.detection.band.boxes import SLACK
 from renyiflow.detection.band.detections import Detection
 from renyiflow.detection.band.plan import Plan
-from renyiflow.detection.band.tracks import NARROW, Track, ratio
+from renyiflow.detection.band.tracks import MAIN, NARROW, Track, ratio
 
 _TOUCHING = 2  # bins
 _STEP = 16  # bins: the farthest that a packet lies from the one before
 _NEAR = 3.0  # widths, within which lobes and the tones of FSK lie
-_MAIN = 0.1  # of a signal's power, from which a part of it also decides its times
-_SIDEBAND, _EQUAL = (
-    0.7,
-    1.3,
-)  # its share of its carrier, and its ratio to its twin
-_WING = 3e-3  # of a signal's power
+_SIDEBAND = 0.7  # of its carrier's power
+_EQUAL = 1.3  # the ratio between twins
+_WING = 0.03  # of a signal's power
+_SPLATTER = 3e-3  # likewise
 _DURING = 0.8  # of a track's frames
 _MARGINAL = 15.0  # deviations, below which only pieces of a signal may be seen
 _IMAGE, _HARMONIC, _SPUR = 0.03, 0.2, 1e-3  # the most that each has of the power of its cause
@@ -44,7 +42,7 @@ class _Pair:
         )
         apart = max(abs(track.start - other.start), abs(track.stop - other.stop))
         self.is_exact = apart < plan.hop * (
-            1 if self.share > _MAIN else slack
+            1 if self.share > MAIN else slack
         )  # a faint one's are unsure
         shared = sum(other.frames_on_during(first, last) for first, last in track.on)
         self.is_during = shared + 2 * len(track.on) >= _DURING * track.frames
@@ -79,6 +77,7 @@ class Grouping:
         for found in in_order:
             low, high = found.low - _STEP, found.high + _STEP
             near = [each for each in self.open if each.edges[0] < high and low < each.edges[1]]
+            near = [each for each in near if not each.is_neighbour(found, found.power / each.power)]
             mismatches = [track.mismatch(found, self._plan) for track in near]
             if (least := min(mismatches, default=math.inf)) < math.inf:
                 near[mismatches.index(least)].extend(found)
@@ -121,7 +120,7 @@ class Grouping:
         if relation is Relation.NONE:
             self.recent.append(track)
         elif relation is Relation.PART and other:
-            (other.extend if track.strength > _MAIN * other.strength else other.absorb)(track)
+            (other.extend if track.strength > MAIN * other.strength else other.absorb)(track)
         return relation is Relation.NONE
 
     def explanation(self, track: Track) -> tuple[Relation, Track | None]:
@@ -135,18 +134,26 @@ class Grouping:
         for other in sorted(others, key=lambda each: -each.peak):
             if other is not track and not other.is_aftermath:
                 pair = _Pair(track, other, self._plan, self.now)
-                if pair.share <= 1 or (other.key and pair.is_together and pair.share < 1 / _MAIN):
+                if pair.share <= 1 or (other.key and pair.is_together and pair.share < 1 / MAIN):
                     if self._is_part(track, other, pair):
-                        return Relation.PART, other
+                        # Noise that rises with a narrow signal is the receiver's doing.
+                        is_noise = track.is_whole_band and other.breadth < track.breadth / 4
+                        return Relation.ARTEFACT if is_noise else Relation.PART, other
                     if self._is_artefact(track, other, pair):
                         return Relation.ARTEFACT, other
         return Relation.NONE, None
 
     def _is_part(self, track: Track, other: Track, pair: _Pair) -> bool:
         gap, filled = self._gap(track, other), other.edges[1] - other.edges[0]
+        if other.is_neighbour(track, pair.share) and not pair.follows:
+            return False
         if gap <= _TOUCHING:  # a skirt, or a piece
-            widest = 2 * other.breadth * (_NEAR if pair.share > _MAIN else pair.is_during)
-            if pair.follows or track.width < widest or (pair.share < _IMAGE and other.pauses > 3):
+            widest = 2 * other.breadth * (_NEAR if pair.share > MAIN else pair.is_during)
+            is_around = pair.is_during and abs(track.centre - other.centre) < track.width / 4
+            is_skirt = (is_around and pair.share < MAIN) or (
+                other.pauses > 3 and pair.share < _WING
+            )
+            if pair.follows or track.width < widest or is_skirt:
                 return True
         if pair.is_during and pair.share < _WING and gap < filled / 2 and track.width < 4 * filled:
             return True  # a wing of a signal that swings, or a far skirt of one that is keyed
@@ -159,7 +166,7 @@ class Grouping:
         is_fsk = min(track.pauses, other.pauses) > 1 or (
             pair.is_exact and is_like and track.width > NARROW
         )
-        if is_fsk and pair.share > _MAIN and not other.opens_the_stream:
+        if is_fsk and pair.share > MAIN and not other.opens_the_stream:
             return gap < self._plan.bins / 3  # the other tone, across a wide shift
         return track.is_line and pair.share < _SIDEBAND and self._has_twin(track, other)
 
@@ -171,7 +178,10 @@ class Grouping:
             track, other, pair.share
         ):
             return True
-        if pair.is_marginal and pair.share < _WING and other.pauses > 3:
+        # A keyed signal splatters, and has often shown how much it puts in these bins.
+        is_usual = other.energy_in(track.low, track.high) / other.frames > MAIN * track.strength
+        is_faint = pair.is_marginal or (is_usual and not track.is_peak)
+        if is_faint and pair.share < _SPLATTER and other.pauses > 3:
             return True
         is_caused = pair.is_keyed or pair.is_click or pair.share < _SPUR
         return pair.follows and pair.is_timed and is_caused and pair.share < _HARMONIC
@@ -179,12 +189,8 @@ class Grouping:
     def _has_twin(self, track: Track, carrier: Track) -> bool:
         """Sidebands come in equal pairs. The twin may be a part of the carrier already."""
         mirror, reach = 2 * carrier.centre - track.centre, max(track.width, NARROW)
-        bins = range(round(mirror - reach), round(mirror + reach) + 1)
-        twin = sum(
-            each.energy[max(bins.start - each.low, 0) : max(bins.stop - each.low, 0)].sum()
-            for each in self.open
-            if each is not track
-        )
+        low, high = round(mirror - reach), round(mirror + reach) + 1
+        twin = sum(each.energy_in(low, high) for each in self.open if each is not track)
         return (
             track.width < 2 * NARROW
             and twin > 0
@@ -197,7 +203,10 @@ class Grouping:
             other.centre - self._centre,
             self._plan.bins,
         )
-        orders = [-1] * (share < _IMAGE) + _ORDERS * (other.is_clipped and share < _HARMONIC)
+        is_alike = track.breadth < _EQUAL * other.breadth + 1 or not track.opens_the_stream
+        orders = [-1] * (share < _IMAGE and is_alike) + _ORDERS * (
+            other.is_clipped and share < _HARMONIC
+        )
         spread = 1 + min(track.width, other.width) / 4
         errors = ((offset - order * cause + bins / 2) % bins - bins / 2 for order in orders)
         return any(

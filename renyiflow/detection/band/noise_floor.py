@@ -20,8 +20,10 @@ SILENCE = 1e-30  # the power that stands for none, within float32's range
 _MEMORY = 4096.0  # frames
 _SEGMENT = 16  # frames, whose mean is within about 1 dB
 _IDLE = 0.08  # of a first window, at least, is taken to be free of bursts
+_SILENCES = 3  # in a first window, from which they are the floor and no fault
 _COARSE = 2.5  # times the quantiser's floor
 _FALL = 0.55  # a floor that has sunk this far, which is more than it wanders, is learned afresh
+_STRONG = 4.0  # and one that has sunk by this factor in a part of the band had a signal in it
 _SUB_BAND = 2 * LANES  # bins
 _LIKE_NOISE = 1.45  # times the tercile of the sub-bands, which noise passes once in a thousand
 _FEWEST_SUB_BANDS = 4  # in the passband, for a frame's level to be measured
@@ -32,6 +34,7 @@ _DEEPEST = 1e-5  # likewise, below which nothing is looked for
 _HUMPS = (1 / 64, 10.0), (1 / 16, 5.0), (3 / 16, 5.0), (0.45, 5.0)
 _GENTLE = 5.5  # the most that coloured noise falls in an octave from the centre. Brown falls by 4
 _CONSTANT = 1.3  # kurtosis. A constant envelope has 1, and Gaussian noise 2
+_SKIRT = 1.1  # from bin to bin, which is steeper than a floor
 _DC_BINS = 2  # a DC spike's reach on either side
 _SPUR_DRIFT = 8.0  # the factor by which that, or a spur too weak to report, may rise
 
@@ -47,12 +50,18 @@ class NoiseFloor:
     quantiser: float = 0.0  # the power of half a step on each axis, as the stream last gave it
 
     @classmethod
-    def silent(cls, bins: int) -> Self:
+    def opening(cls, powers: Array, frames: Array, centre: int, quantiser: float) -> Self:
+        """From one window's frames and their records. `centre` is the bin of the receiver's own."""
+        is_constant, bins = frames["is_constant"], powers.shape[1]
+        returns = np.count_nonzero(np.diff(is_constant.view(np.int8)) > 0)
+        if is_constant.mean() <= 0.5 and returns < _SILENCES:
+            return cls._of(powers[~is_constant], frames[~is_constant], centre, quantiser)
+        if np.median(frames["power"][is_constant]) > 0:
+            return cls._of(powers, frames, centre, quantiser)
         return cls(np.ones(bins), np.full(bins, _MEMORY), np.ones(bins, bool), SILENCE, _MEMORY)
 
     @classmethod
-    def of(cls, powers: Array, frames: Array, centre: int, quantiser: float) -> Self:
-        """From the first frames and their records. `centre` is the bin of the receiver's own."""
+    def _of(cls, powers: Array, frames: Array, centre: int, quantiser: float) -> Self:
         from scipy import ndimage
 
         # A strong burst spreads over the band, and may push the noise down through gain control.
@@ -76,6 +85,14 @@ class NoiseFloor:
         floor.frames = float(len(powers))
         floor.kurtosis, floor.quantiser = kurtosis, quantiser
         return floor
+
+    def held_a_signal(self, later: "NoiseFloor") -> bool:
+        """Whether much of the band has fallen since. If all of it has, the gain is lower."""
+        falls = self.level * self.shape / (later.level * later.shape)
+        return bool(np.quantile(falls, 0.1) < 1 / _FALL and np.quantile(falls, 2 / 3) > _STRONG)
+
+    def is_too_high_for(self, frames: Array) -> bool:
+        return bool(np.mean(frames["power"] < _FALL * self.level * self.shape.mean()) > _IDLE)
 
     @property
     def usual(self) -> float:
@@ -236,11 +253,26 @@ def _without_signals(
                 and not is_own
                 and not (may_be_noise and _is_passband(smooth, base, hump, quantiser))
             ):
-                is_signal[max(hump.start - 1, 0) : hump.stop + 1] = True
+                is_signal[_with_skirts(shape, hump)] = True
         if is_signal.any() and not is_signal.all():
             _bridge(smooth, is_signal)
             shape[is_signal] = smooth[is_signal]
+    # Where a constant envelope is most of the power, the kurtosis says how much noise there is
+    # (the M2M4 estimator), though the signal may leave no bin free.
+    most = quiet.mean() * (1 - math.sqrt(max(2 - kurtosis, 0)))
+    if kurtosis < _CONSTANT and shape.mean() > 2 * most:
+        shape = np.minimum(shape, max(most, _top(quiet) * _DEEPEST))
     return shape + spike  # type: ignore[no-any-return]
+
+
+def _with_skirts(spectrum: Array, hump: slice) -> slice:
+    """A bin more on either side, and further for as long as the spectrum falls."""
+    low, high = max(hump.start - 1, 0), min(hump.stop, len(spectrum) - 1)
+    while low > 1 and spectrum[low - 1] > _SKIRT * spectrum[low - 2]:
+        low -= 1
+    while high < len(spectrum) - 2 and spectrum[high + 1] > _SKIRT * spectrum[high + 2]:
+        high += 1
+    return slice(low, high + 1)
 
 
 def _bridge(spectrum: Array, is_cut: Array) -> None:

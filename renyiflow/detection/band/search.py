@@ -19,7 +19,6 @@ from renyiflow.numerics.samples import Array
 from renyiflow.state import State, records_by_name
 
 _FEWEST_FRAMES = 4  # to make a first floor of
-_SILENCES = 3  # in a first window, from which they are the floor and no fault
 
 
 class Search:
@@ -42,6 +41,9 @@ class Search:
         self._span, self._is_ending = (0, 0), False  # of the samples so far
         self._count = self._done = 0  # the frames that are held, and those of them already searched
         self._clock = self._beginning = 0  # the numbers of the first held, and since a break
+        self._since: tuple[int, int] | None = (
+            None  # the frame and sample from which the floor has held
+        )
 
     def update(self, samples: Array, start: int, is_broken: bool = False) -> list[Signal]:
         """Take (time,) samples from this index on. `is_broken` says that some were lost before."""
@@ -73,7 +75,7 @@ class Search:
         return self._done + self._plan.window + self._plan.margin
 
     def _admit(self, powers: Array, frames: Array) -> list[Signal]:
-        is_usable = frames["is_valid"] & ~(frames["is_constant"] & self._has_noise())
+        is_usable = frames["is_valid"] & ~self._is_stuck(frames)
         if self.floor is None and not self._count:  # many drivers deliver zeros at first
             is_usable &= np.maximum.accumulate(is_usable & ~frames["is_constant"])
         # An outage ends every signal, as soon as it is known to be that long.
@@ -90,25 +92,20 @@ class Search:
             self._count = int(rows.stop)
         return found + self._search(self._plan.margin) if self._count >= self._capacity() else found
 
-    def _has_noise(self) -> bool:
-        """If it has, samples that do not change are a fault. Otherwise they are silence."""
-        return bool(self.floor and not self.floor.is_coarse)
+    def _is_stuck(self, frames: Array) -> Array:
+        """Zeros are silence, and so is any constant if the noise hardly moves the quantiser."""
+        has_noise = bool(self.floor and not self.floor.is_coarse)
+        return frames["is_constant"] & (frames["power"] > 0) & has_noise  # type: ignore[no-any-return]
 
     def _begin(self) -> None:
         frames, powers = self._frames[: self._count], self._powers[: self._count]
-        is_constant = frames["is_constant"]
-        returns = np.count_nonzero(np.diff(is_constant.view(np.int8)) > 0)
-        if is_constant.mean() > 0.5 or returns >= _SILENCES:
-            is_zero = np.median(frames["power"][is_constant]) == 0
-            self.floor = NoiseFloor.silent(self._plan.bins)
-            if is_zero:
-                return
-        else:
-            powers, frames = powers[~is_constant], frames[~is_constant]
-        self.floor = NoiseFloor.of(powers, frames, self._centre, self.quantiser)
-        if self._has_noise():
-            self._count = len(frames)
-            self._powers[: self._count], self._frames[: self._count] = powers, frames
+        self.floor = NoiseFloor.opening(powers, frames, self._centre, self.quantiser)
+        is_usable = ~self._is_stuck(frames)
+        self._count = int(is_usable.sum())
+        self._powers[: self._count], self._frames[: self._count] = (
+            powers[is_usable],
+            frames[is_usable],
+        )
 
     def _search(self, margin: int) -> list[Signal]:
         """All that is held but for a margin at the end."""
@@ -117,10 +114,14 @@ class Search:
         count, core = self._count, range(self._done, self._count - margin)
         if self.floor is None or not core:
             return []
+        self._since = self._since or (self._clock, int(self._frames["centre"][0]) - self._plan.hop)
         held = Frames(self._powers[:count], self._frames[:count], core, self._clock)
-        self.floor.quantiser = self.quantiser
-        window = Window(self._plan, self.floor, held, self._cells)
-        self._grouping.add(window.search(), self._beginning, self._clock + core.stop - 1)
+        self.floor.quantiser, since = self.quantiser, self._correct_floor()
+        detections = Window(self._plan, self.floor, held, self._cells).search()
+        for each in detections:
+            if since and each.first == self._clock + core.start and each.width > self.bins / 4:
+                each.backdate(*since)
+        self._grouping.add(detections, self._beginning, self._clock + core.stop - 1)
         found = self._ended()
         found += self._lasting() if margin else []
         gone = max(core.stop - self._plan.margin, 0)
@@ -128,6 +129,21 @@ class Search:
         self._frames[: count - gone] = held.records[gone:]
         self._count, self._done, self._clock = count - gone, core.stop - gone, self._clock + gone
         return found
+
+    def _correct_floor(self) -> tuple[int, int] | None:
+        """A wide signal that was taken for the floor shows itself by ending.
+
+        If one has, this returns the frame and the sample from which it was on.
+        """
+        floor, powers, frames = self.floor, self._powers[: self._count], self._frames[: self._count]
+        if not (floor and floor.is_too_high_for(frames) and self._count >= self._plan.margin):
+            return None
+        later = NoiseFloor.opening(powers, frames, self._centre, self.quantiser)
+        if not floor.held_a_signal(later):
+            return None
+        self.floor, since = later, self._since
+        self._since = self._clock + self._count, int(frames["centre"][-1])
+        return since
 
     def _ended(self, is_all: bool = False) -> list[Signal]:
         pairs = [(track, self._measured(track)) for track in self._grouping.close(is_all)]
@@ -161,9 +177,9 @@ class Search:
 
     def _settle(self, track: Track) -> None:
         assert self.floor
-        powers = self._powers[: self._count]
+        powers, self._since = self._powers[: self._count], (track.last, track.stop)
         if track.is_whole_band:
-            self.floor = NoiseFloor.of(
+            self.floor = NoiseFloor.opening(
                 powers, self._frames[: self._count], self._centre, self.quantiser
             )
         else:
@@ -192,7 +208,7 @@ class Search:
         found = self._search(0)
         found += (each._replace(is_cut_short=True) for each in self._ended(is_all=True))
         self._clock = self._beginning = self._clock + self._count
-        self._count = self._done = 0
+        self._count, self._done, self._since = 0, 0, None
         return found
 
     def state(self) -> State:
@@ -203,6 +219,7 @@ class Search:
             "frames": self._frames[: self._count].copy(),
             "place": [self._done, self._clock, self._beginning, grouping.now],
             "span": self._span,
+            "since": self._since,
             "quantiser": self.quantiser,
             "floor": self.floor and fields_of(self.floor),
             "open": list(map(fields_of, grouping.open)),
@@ -212,7 +229,7 @@ class Search:
     def restore(self, state: State) -> None:
         grouping, count = self._grouping, len(state["frames"])
         self._grouper.restore(state["grouper"])
-        self._span = state["span"]
+        self._span, self._since = state["span"], state["since"]
         self._powers[:count], self._count = state["powers"], count
         self._frames[:count] = records_by_name(state["frames"], spectrogram.FRAME)
         self._done, self._clock, self._beginning, grouping.now = state["place"]

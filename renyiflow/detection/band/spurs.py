@@ -17,11 +17,12 @@ def is_spur(track: Track, signal: Signal, plan: Plan, now: int) -> bool:
     if track.key:
         return False
     is_line = (signal.high - signal.low) * plan.bins < _WIDEST_LINE
+    is_lasting = track.stop - track.start >= plan.onset
     is_slow = 2 * plan.pause < track.length < _DOUBT * plan.onset / plan.hop
-    if track.opens_the_stream and (is_line or track.is_overshadowed):
+    if track.opens_the_stream and (is_line or track.is_overshadowed or is_lasting):
         is_disturbed = track.drowned >= 0 and track.last < now
     elif track.is_overshadowed and is_slow:
-        is_disturbed = track.is_clipped
+        is_disturbed = track.is_clipped or track.following > 0
     else:
         return False
     return signal.snr < (FAINT / 2 if not is_line else _UNSTEADY if is_disturbed else FAINT)

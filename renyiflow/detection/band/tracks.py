@@ -9,6 +9,7 @@ from renyiflow.detection.band.detections import Detection
 from renyiflow.detection.band.plan import Plan
 
 NARROW = 3.0  # bins: the main band of a tone, as the window smears it
+MAIN = 0.1  # of a signal's power, from which a part of it also decides its times
 _SAME_CENTRE = 0.1  # of the width, between packets of one emitter
 _DRIFT = 8.0  # bins, by which a cheap transmitter's narrow signal may move between them
 _SAME_WIDTH, _SAME_POWER = 1.5, 4.0  # their ratios
@@ -61,7 +62,7 @@ class Track(Detection):
         return sum(max(min(last, stop) - max(first, start) + 1, 0) for start, stop in self.on)
 
     def longest_pause(self, plan: Plan) -> float:
-        if plan.is_pause_given or self.is_whole_band:
+        if plan.is_pause_given or self.trigger == "shape":
             return plan.pause
         if self.is_line or self.drowned >= 0:
             return _FADE * plan.pause
@@ -112,6 +113,11 @@ class Track(Detection):
             fits = has_moved or (is_same_band and is_edge)
         return min(apart, 3) + math.log(powers) if fits else math.inf
 
+    def is_neighbour(self, other: Detection, share: float) -> bool:
+        """Whether something with this share of our power is a peak of its own, beside our band."""
+        is_beside = share < MAIN and not self.span[0] < other.centre < self.span[1]
+        return other.is_peak and (is_beside or self.is_whole_band)
+
     def encloses(self, found: Detection) -> bool:
         """Whether a detection is a flicker of this signal: during it, beside it, and weaker."""
         (low, high), reach = self.reach, self.reach[1] - self.reach[0]
@@ -119,7 +125,8 @@ class Track(Detection):
         if not (touches and low - reach <= found.low and found.high <= high + reach):
             return False
         is_during = self.frames_on_during(found.first, found.last) >= found.length - 2 * SLACK
-        return is_during and found.first <= self.last and found.power < _SAME_POWER * self.power
+        most = _SAME_POWER * self.power * (min(found.width / self.width, 1) if found.is_peak else 1)
+        return is_during and found.first <= self.last and found.power < most
 
     def owns(self, found: Detection) -> bool:
         """A signal that has gone on for long may take any shape within its band, as FM does."""
@@ -151,24 +158,27 @@ class Track(Detection):
         """As the tones of slow FSK do: one of the two is always on, and seldom both."""
         if not (self.pauses and other.pauses):
             return False
-        length = max(self.last, other.last) - min(self.first, other.first) + 1
+        shorter = min(self, other, key=lambda each: each.length)
+        ours, theirs = (
+            each.frames_on_during(shorter.first, shorter.last) for each in (self, other)
+        )
         shared = sum(other.frames_on_during(first, last) for first, last in self.on)
-        is_covered = self.frames + other.frames - shared > 0.95 * length
-        return is_covered and shared < 0.6 * min(self.frames, other.frames)
+        return ours + theirs - shared > 0.95 * shorter.length and shared < 0.6 * min(ours, theirs)
 
     def _shares_a_band(self, other: "Track") -> bool:
         shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
         if shared < -NARROW * (self.is_line and other.is_line):
             return False
         narrow, wide = sorted((self, other), key=lambda each: each.breadth)
-        # A carrier that goes on through a wide burst is no piece of it.
+        # A carrier that goes on through a wide burst is no piece of it, nor is a tone on a skirt.
+        is_through = narrow.frames_on_during(wide.first, wide.last) > 0.9 * wide.length
         is_crossed = wide.breadth > _CROSSING / 2 * narrow.breadth
-        is_crossed &= narrow.frames_on_during(wide.first, wide.last) > 0.9 * wide.length
+        is_crossed &= is_through or narrow.is_peak > wide.is_peak
         return self.is_whole_band == other.is_whole_band and not is_crossed
 
     def extend(self, other: Detection) -> None:
         is_later = other.last > self.last and other.power * _SAME_POWER > self.power
-        if is_later or other.power >= self.power:
+        if (is_later or other.power >= self.power) and other.is_aftermath <= self.is_aftermath:
             self.centre, self.width, self.power = other.centre, other.width, other.power
             self.reach, self.latest = _reach(other), other.length
         if other.power > self.peak:
@@ -194,6 +204,7 @@ class Track(Detection):
             self.is_line or other.is_line,
         )
         self.following, self.keyed = self.following + other.following, self.keyed + other.keyed
+        self.peaked += other.peaked
         self.score = math.hypot(self.score, other.score)
         self.absorb(other)
 

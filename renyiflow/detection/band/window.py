@@ -11,7 +11,7 @@ from renyiflow.detection.band.boxes import BOX, box_of
 from renyiflow.detection.band.causes import compare
 from renyiflow.detection.band.detections import Detection
 from renyiflow.detection.band.lines import find_lines
-from renyiflow.detection.band.noise_floor import NoiseFloor
+from renyiflow.detection.band.noise_floor import SILENCE, NoiseFloor
 from renyiflow.detection.band.peeling import MOST_BOXES, peel
 from renyiflow.detection.band.plan import Plan
 from renyiflow.detection.band.spectrogram import SLICES
@@ -101,7 +101,13 @@ class Window:
                 # Cells in boxes belong to other signals, and stand at the frame's level here.
                 energy = (sums - counts + weights.sum()) * most - floor.usual * len(inside)
                 energy *= floor.smooth
-                yield box_of(frames, 0, energy / len(inside), score), energy
+                box = box_of(frames, 0, energy / len(inside), score)
+                # The window smears it into frames whose own hop it fills in part, or not at all.
+                powers = self._frames["power"][frames]
+                unfilled = 1 - np.minimum(powers / max(np.median(powers), SILENCE), 1)
+                box["begins"] += unfilled[: min(2, len(frames) // 2)].sum()
+                box["ends"] -= unfilled[::-1][: min(2, len(frames) // 2)].sum()
+                yield box, energy
 
     def _attributed(self, bursts: list[Found], rises: list[Found]) -> list[Detection]:
         """With the sidebands of each signal made a part of it."""
@@ -150,7 +156,10 @@ class Window:
     def _detection(self, box: np.void, energy: Array) -> Detection | None:
         """The part of a box that lies in the core, if any does."""
         first, stop, low, high, begins, ends, centre, width, power, _, score, *said = box.item()
-        inside, (cause, is_keyed, is_aftermath, _) = self._in_core(range(first, stop)), said
+        inside, (cause, is_keyed, is_aftermath, is_peak, _) = (
+            self._in_core(range(first, stop)),
+            said,
+        )
         if not inside or not power > 0:
             return None
         centres, hop, energy = self._centres, self._plan.hop, energy.astype(float)
@@ -164,6 +173,8 @@ class Window:
         end = round(end if stop == inside.stop else centres[inside.stop - 1] + hop / 2)
         # A strong signal raises the floor around it, which is no part of the receiver's noise.
         before = max(self._floor.usual, self._levels[max(first - 2, 0)])
+        if self._floor.level <= SILENCE:  # all the noise that there is comes with a signal
+            before = math.inf
         noise = float(min(self._levels[first:stop].sum() / (stop - first), before))
         clipped, total = (
             self._clipped_before[stop] - self._clipped_before[first],
@@ -178,6 +189,7 @@ class Window:
             is_aftermath=bool(is_aftermath),
             following=total * (cause >= 0),
             keyed=total * is_keyed,
+            peaked=total * is_peak,
         )  # fmt: skip
 
     def _brief(self, first: int, stop: int, power: float) -> tuple[float, float, float] | None:
@@ -199,6 +211,7 @@ class Window:
     def _learn(self, found: list[Detection]) -> None:
         floor, is_idle = self._floor, np.zeros(len(self._frames), bool)
         is_idle[self._core.start : self._core.stop] = True
+        is_idle &= (self._frames["power"] > 0) | (floor.level <= SILENCE)
         for each in found:
             if each.is_whole_band:
                 is_idle[self._rows_of(each)] = False
