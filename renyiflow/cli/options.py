@@ -155,7 +155,7 @@ class Detection:
     merge: Annotated[
         int | None,
         Option(
-            metavar="N", help="The longest pause within an event, in samples.  [default: 25 ms]"
+            metavar="N", help="The longest pause within an event, in samples.  [default: 26 ms]"
         ),
     ] = None
     settle: Annotated[
