@@ -27,6 +27,10 @@ class Event(TypedDict, total=False):
     power: float
     noise: float
     snr: float
+    divergence: float
+    mean: list[float]
+    deviation: list[float]
+    summary: str
     id: str
     lasting: bool
     unfinished: bool

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from renyiflow.blocks.monitor.band_search import BandSearch
+from renyiflow.blocks.monitor.change_search import ChangeSearch
 from renyiflow.blocks.monitor.clips import Clips
 from renyiflow.blocks.monitor.detector import Detector
 from renyiflow.blocks.monitor.health import Health
@@ -16,6 +17,7 @@ from renyiflow.blocks.processing.entropy import Entropy, JointEntropy
 from renyiflow.blocks.processing.filters import Channeliser, FirFilter, FrequencyShift
 from renyiflow.blocks.processing.head import Head
 from renyiflow.blocks.processing.scaler import Scaler
+from renyiflow.blocks.processing.select import Select
 from renyiflow.blocks.processing.throttle import Throttle
 from renyiflow.blocks.processing.timestamp import Timestamp
 from renyiflow.blocks.sinks.annotations import AnnotationSink
@@ -51,12 +53,12 @@ _LATE = {
 }
 __all__ = [
     "AdaptiveFilter", "Add", "AnnotationSink", "ArraySource", "BandSearch", "Bursts", "Callback",
-    "Channeliser", "Clips", "Collect", "CsvSink", "Density", "Detector", "Entropy", "EventSink",
-    "FileSource", "FirFilter", "FrequencyShift", "Head", "Health", "IterableSource", "JointEntropy",
-    "Map", "Monitor", "NoiseSource", "NpySink", "PlotSink", "RawSink", "RtlTcpSource", "Scaler",
-    "Scenario", "SigMFSink", "SrsranRelay", "Stack", "Statistics", "Tee", "Throttle", "Timestamp",
-    "ToneSource", "TruthSink", "WebView", "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource",
-    "ZmqSink", "ZmqSource",
+    "ChangeSearch", "Channeliser", "Clips", "Collect", "CsvSink", "Density", "Detector", "Entropy",
+    "EventSink", "FileSource", "FirFilter", "FrequencyShift", "Head", "Health", "IterableSource",
+    "JointEntropy", "Map", "Monitor", "NoiseSource", "NpySink", "PlotSink", "RawSink",
+    "RtlTcpSource", "Scaler", "Scenario", "Select", "SigMFSink", "SrsranRelay", "Stack",
+    "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource", "TruthSink", "WebView",
+    "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink", "ZmqSource",
 ]  # fmt: skip
 
 

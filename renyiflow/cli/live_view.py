@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from renyiflow.cli.messages import counted
+from renyiflow.cli.messages import counted, printable
 from renyiflow.events import Event, as_lines
 from renyiflow.flowgraphs import Chunk
 from renyiflow.viewer.history import History, shades
@@ -85,7 +85,9 @@ class LiveView(History):
             start = f"{event['seconds']:.3f} s" if "seconds" in event else f"{event['start']:,}"
             length, channel = event["stop"] - event["start"], event["channel"]
             cells = start, f"{length:,}", event["kind"], "all" if channel is None else str(channel)
-            table.add_row(*cells, where(event), cause(event))
+            table.add_row(
+                *cells, where(event), Text(printable(event.get("summary") or cause(event)))
+            )
         drawing = self._track(width) if self.channels == 1 else self._waterfall(width)
         return Group(Text(f"{self.position:,} samples{done}; {counts}", "bold"), drawing, table)
 

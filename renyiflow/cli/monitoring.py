@@ -116,7 +116,7 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
 
     running.run(
         sources,
-        options.samples,
+        options,
         [
             *[blocks.Timestamp()] * streams.are_live(inputs, piped=False),
             monitor,

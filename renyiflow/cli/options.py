@@ -79,6 +79,9 @@ class Streams(FileOptions):
     """A command with a parameter of this type gets each field as an option; see `with_groups`."""
 
     samples: Annotated[int | None, _option("N", "Stop after N samples.", min=1)] = None
+    columns: Annotated[
+        str | None, _option("A,B", "Use only these channels, by name or by number from 0.")
+    ] = None
     idle_timeout: Annotated[
         float | None, _option("S", "Stop after S seconds of silence on a socket.")
     ] = None
@@ -144,6 +147,9 @@ class Detection:
             metavar="RATE",
             help="For the whole monitor: for each sample, or such as 2/hour.  [default: 1e-9]",
         ),
+    ] = None
+    baseline: Annotated[
+        int | None, Option(metavar="N", help="The first N samples of real channels are normal.")
     ] = None
     short_bursts: Annotated[
         bool, Option("--short-bursts", help="Look for bursts of a few hundred samples.")

@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import typer
 
-from renyiflow.blocks import Head, Stack
+from renyiflow.blocks import Head, Select, Stack
 from renyiflow.cli.messages import SIGNALLED, say
+from renyiflow.cli.options import Streams
 from renyiflow.cli.progress import ProgressReport
 from renyiflow.cli.streams import report_losses
 from renyiflow.flowgraphs import Block, Chunk, Flowgraph, Sink, Source
@@ -31,7 +32,7 @@ def total_of(sources: Sequence[Source], limit: int | None) -> int | None:
 
 def run(
     sources: Sequence[Source],
-    limit: int | None,
+    options: Streams,
     rest: Sequence[Block],
     *,
     introduce: Callable[[Source], str],
@@ -40,7 +41,9 @@ def run(
     shows_progress: bool = True,
 ) -> None:
     """Several sources are stacked as channels. `summarise` is given the count of samples."""
-    tally, head = _Tally(), [Head(limit)] if limit else []
+    tally, limit, columns = _Tally(), options.samples, options.columns
+    head: list[Block] = [Head(limit)] if limit else []
+    head += [Select([name.strip() for name in columns.split(",")])] if columns else []
     graph = Flowgraph(Stack(*sources) if sources[1:] else sources[0], *head, tally, *rest)
     is_printing = any(STANDARD_OUTPUT in block.writes() for block in rest)
 

@@ -78,7 +78,7 @@ def simulate(
         sink = sink_for(output, streams, is_live=is_paced or is_live)
         running.run(
             [source],
-            streams.samples,
+            streams,
             [*[Throttle()] * is_paced, sink, *extras],
             introduce=describe
             if recording

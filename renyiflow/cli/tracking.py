@@ -88,7 +88,7 @@ def track(
 
     running.run(
         sources,
-        options.samples,
+        options,
         [*rest, readings, *sinks],
         introduce=lambda _: streams.describe(introductions.pop(0)),
         summarise=summarise,

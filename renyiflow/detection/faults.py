@@ -1,5 +1,6 @@
 """Finds clipping, stuck stretches and invalid samples, and the quantiser's step, in raw samples."""
 
+import math
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -119,7 +120,9 @@ def _end_run(channel: Any, row: int, index: int, found: list[Finding]) -> None:
 @inlined
 def _is_full_scale(channel: Any) -> Any:
     """Whether these are integers scaled to ±1, which have reached the end of their range."""
-    return 2.0**-16 <= channel.step <= 2.0**-6 and 1 - channel.step <= channel.peak <= 1
+    is_at_end = 2.0**-16 <= channel.step <= 2.0**-6 and 1 - channel.step <= channel.peak <= 1
+    # Fractions that are not quantised have a least step too, but it is no power of two.
+    return is_at_end and (math.log2(channel.step) + 0.025) % 1 < 0.05
 
 
 @inlined

@@ -53,7 +53,7 @@ def load(path: Path, graph: Node) -> None:
     blocks, restoring = _saved_blocks(graph), graph
     try:
         present = [_outline(block) for block in blocks]
-        saved = migrations.with_band_searches(saved, present) if version < 3 else saved
+        saved = migrations.with_searches(saved, present) if version < 3 else saved
         for old, new in zip(saved, present, strict=False) if version == 1 else ():
             old["parameters"] = migrations.parameters_from_version_1(
                 old["parameters"], new["parameters"]

@@ -2,7 +2,7 @@
 
 Version 1 held each block's private attributes, and records by the order of their fields. Where
 today's state has no counterpart there, it is left to be learned again from the stream. Up to
-version 2, a `Monitor` had no `BandSearch`.
+version 2, a `Monitor` had no `BandSearch` or `ChangeSearch`.
 """
 
 import math
@@ -28,13 +28,13 @@ _CHUNK_FIELDS = (
 _FINGERPRINT_SAMPLES = 4096
 
 
-def with_band_searches(saved: list[State], present: list[State]) -> list[State]:
-    """The stored blocks, with a stateless `BandSearch` wherever there is one now."""
+def with_searches(saved: list[State], present: list[State]) -> list[State]:
+    """The stored blocks, with a stateless search wherever there is one now."""
     saved, parents = list(saved), list[list[int]]()  # each one's place, and its parts yet to come
     for place, block in enumerate(present):
         while parents and not parents[-1][1]:
             parents.pop()
-        if block["block"] == "BandSearch" and place <= len(saved):
+        if block["block"] in ("BandSearch", "ChangeSearch") and place <= len(saved):
             saved.insert(place, block | {"state": {"dict": []}})
             saved[parents[-1][0]]["parts"] += 1
         if parents:

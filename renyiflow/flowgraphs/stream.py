@@ -65,7 +65,7 @@ class Stream:
         is_from_real: Whether that bank was fed real samples.
         floors: The floors in force, and any that begin within the chunk. None if they were dropped.
         frames: Set if the rows are frame statistics.
-        is_searched: Whether a `BandSearch` has reported the signals in these samples.
+        is_searched: Whether a search has reported the signals in these samples.
     """
 
     rate: float | None = None

@@ -36,6 +36,10 @@ class History(Block):
     def channels(self) -> int:
         return int(self._sums.shape[1])
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._stream.names or ()
+
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         for event in chunk.events:
             if event["kind"] != "onset":

@@ -158,3 +158,9 @@ class WebView(History):
             ):
                 entropy.add_metric([str(channel)], float(value))
             yield entropy
+            names = GaugeMetricFamily(
+                "renyiflow_channel_info", "Names.", labels=["channel", "name"]
+            )
+            for channel, name in enumerate(self.names):
+                names.add_metric([str(channel), name], 1)
+            yield names

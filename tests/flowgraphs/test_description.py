@@ -216,8 +216,9 @@ def test_a_tables_names_reach_its_events(folder):
     x = draw("gaussian", (20_000, 2))
     x[9000:12_000, 1] *= 9
     np.savetxt("log.csv", x, delimiter=",", header="Flow,Pressure", comments="")
-    (event,) = collect(b.FileSource("log.csv"), lambda s: s[::-1], b.Monitor()).events
-    assert (event["channel"], event["name"]) == (0, "Pressure")
+    events = collect(b.FileSource("log.csv"), lambda s: s[::-1], b.Monitor()).events
+    named = [(event["kind"], event["channel"], event["name"]) for event in events]
+    assert named == [("onset", 0, "Pressure"), ("signal", 0, "Pressure")]
 
 
 HARMLESS = [

@@ -1,45 +1,39 @@
 """The block that finds the signals in a band."""
 
-import hashlib
-import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from renyiflow.blocks.monitor.blindness import Blindness
+from renyiflow.blocks.monitor.searching import Searching
 from renyiflow.blocks.processing.filters import MAX_BANK
 from renyiflow.detection.band.measurement import Signal
 from renyiflow.detection.band.noise_floor import NoiseFloor
 from renyiflow.detection.band.plan import Plan
 from renyiflow.detection.band.search import Search, fields_of
-from renyiflow.detection.rates import FALSE_ALARMS, FalseAlarms
+from renyiflow.detection.rates import FALSE_ALARMS
 from renyiflow.errors import require_count
 from renyiflow.events import Event
-from renyiflow.flowgraphs import Block, Chunk
-from renyiflow.flowgraphs.clock import CLOCK_KEYS, Clock
+from renyiflow.flowgraphs import Chunk
 from renyiflow.numerics.samples import Array, check_same_stream
-from renyiflow.numerics.threads import in_background
-from renyiflow.state import State, require_names
-
-logger = logging.getLogger(__name__)
+from renyiflow.state import State
 
 Frames = tuple[Array, Array]  # of one row's spectrogram, and their records
 
 MOST_BANDS = 16  # rows. More are taken for the channels of one band, and left to a `Detector`
-_WORTH_A_THREAD = 1 << 17  # samples
 _REMEMBERED_BINS = 1 << 21  # in the floors of other tunings, which is 2,048 of them by default
 
 
-class BandSearch(Block):
+class BandSearch(Searching):
     """Finds and measures every signal in I/Q samples. It passes them on, with an event for each.
 
         FileSource("capture.cu8") | Health() | BandSearch() | EventSink("-")
 
-    It takes up to 16 inputs, and searches each by itself. Real samples, more inputs than that, and
-    the channels of a `Channeliser` are left to a `Detector`. So is everything if `merge` is
-    shorter than a frame of the spectrogram, which is 1,024 samples at most rates.
+    It takes up to 16 inputs, and searches each by itself. More inputs than that, and the channels
+    of a `Channeliser`, are left to a `Detector`. So is everything if `merge` is shorter than a
+    frame of the spectrogram, which is 1,024 samples at most rates.
 
     Args:
         false_alarms: As for `Detector`.
@@ -50,8 +44,6 @@ class BandSearch(Block):
         channels: Events name their place among so many equal channels of each input.
     """
 
-    _only_reads = True
-
     def __init__(
         self,
         false_alarms: float | str = FALSE_ALARMS,
@@ -60,53 +52,23 @@ class BandSearch(Block):
         settle: int | None = None,
         channels: int = 1,
     ) -> None:
-        self._false_alarms = FalseAlarms.parse(false_alarms)
-        self._merge = None if merge is None else require_count("merge", merge, 0, 1 << 60)
-        self._settle = None if settle is None else require_count("settle", settle, most=1 << 60)
+        super().__init__(false_alarms, merge, settle)
         self._channels = require_count("channels", channels, most=MAX_BANK)
-        self._clock, self._blindness = Clock(), Blindness()
-        self._is_used: bool | None = None  # decided by the first samples
+        self._blindness = Blindness()
         self._searches: list[Search] = []
-        self._unfinished: list[Event] = []
         self._floors: dict[tuple[Any, ...], NoiseFloor] = {}  # of other tunings, the oldest first
-        self._end: Chunk | None = None  # with no samples, where the next are expected
 
-    def work(self, chunk: Chunk) -> Iterator[Chunk]:
-        if self._is_used is None and chunk.length:
-            is_band = chunk.samples.dtype.kind == "c" and chunk.centres is None
-            is_resolved = (
-                self._merge is None or self._plan(chunk, 1).bins <= self._merge / chunk.decimation
-            )
-            self._is_used = is_band and is_resolved and chunk.channels <= MOST_BANDS
-        if not self._is_used:
-            yield chunk
-            return
-        # A log must end with the unfinished events, and some of ours may yet turn out finished.
-        events, self._unfinished = [*self._unfinished, *chunk.events], []
-        if not chunk.length:
-            self._unfinished = [event for event in events if "unfinished" in event]
-            events = [event for event in events if "unfinished" not in event]
-        floors = [each.index // chunk.decimation for each in chunk.stream.floors or ()]
-        frames: list[Frames] = []
-        for part in (
-            chunk.replace(samples=chunk.on_host()).split(CLOCK_KEYS, floors) if chunk.length else ()
-        ):
-            events += self._examine(frames)
-            events += self._follow(part)
-            frames = self._transform(part)
-        stream = chunk.stream.replace(is_searched=True)
-        if chunk.samples.size < _WORTH_A_THREAD:
-            yield chunk.replace(events=(*events, *self._examine(frames)), stream=stream)
-            return
-        # What is left cannot be shared among cores, so the blocks after this one work beside it.
-        with in_background(lambda: self._examine(frames)) as found:
-            yield (chunk := chunk.replace(events=tuple(events), stream=stream))
-        if events := found():
-            yield chunk.ending().replace(events=tuple(events))
+    def _suits(self, chunk: Chunk) -> bool:
+        is_band = chunk.samples.dtype.kind == "c" and chunk.centres is None
+        merge = math.inf if self._merge is None else self._merge / chunk.decimation
+        return is_band and chunk.channels <= MOST_BANDS and self._plan(chunk, 1).bins <= merge
+
+    def _prepare(self, part: Chunk) -> tuple[list[Event], Callable[[], list[Event]]]:
+        ended, frames = self._follow(part), self._transform(part)
+        return ended, lambda: self._examine(frames)
 
     def _plan(self, chunk: Chunk, least_bins: int) -> Plan:
-        false_alarms = self._false_alarms.per_sample(chunk.stream.source_rate) * chunk.decimation
-        merge, settle = (each and each // chunk.decimation for each in (self._merge, self._settle))
+        false_alarms, merge, settle = self._settings_for(chunk)
         return Plan.of(chunk.rate, false_alarms / chunk.channels, least_bins, merge, settle)
 
     def _follow(self, part: Chunk) -> list[Event]:
@@ -125,8 +87,7 @@ class BandSearch(Block):
         return events
 
     def _transform(self, part: Chunk) -> list[Frames]:
-        # A filter starts from zeros, and its response to the first sample is no signal.
-        skipped = min(max(math.ceil(2 * part.delay / part.decimation) - part.start, 0), part.length)
+        skipped = self._run_in(part)
         is_broken = any(tag.key == "gap" for tag in part.tags)
         pairs = zip(self._searches, part.samples[:, skipped:], strict=True)
         frames = [search.transform(row, part.start + skipped, is_broken) for search, row in pairs]
@@ -162,23 +123,12 @@ class BandSearch(Block):
                     event["unfinished"] = True
         return events
 
-    def drain(self) -> Iterator[Chunk]:
-        if self._end:
-            stream = self._end.stream.replace(floors=(), is_searched=True)
-            events = [*self._finish(is_last=True), *self._unfinished]
-            events.sort(key=lambda event: "unfinished" in event)
-            yield self._end.replace(events=tuple(events), stream=stream)
-
     def _event(self, signal: Signal, row: int) -> Event:
         assert self._end
         stream, count = self._end.stream, self._channels
-        start, stop = (max(round(at * stream.decimation - stream.delay), 0) for at in signal[:2])
-        event = Event(
-            kind="onset" if signal.is_onset else "signal", channel=row, start=start, stop=stop
-        )
+        event = self._stamped(signal.is_onset, row, signal.start, signal.stop)
         event["trigger"], event["change"] = signal.trigger, round(signal.change, 3)
         event["score"] = round(signal.score, 1)
-        self._clock.stamp(event, stream, slack=stream.decimation + math.ceil(stream.delay))
         cycles = signal.frequency, signal.low, signal.high
         if stream.rate:
             centre = event.get("frequency", 0.0)
@@ -205,36 +155,19 @@ class BandSearch(Block):
             event["channels"] = [row * count + min(low, middle), row * count + max(high, middle)]
         if signal.is_lasting:
             event["lasting"] = True
-        # The time tells apart the runs of a live monitor, each of which may count from zero.
-        began = self._clock.utc(*[round(signal.key[0] * stream.decimation)] * 2)
-        identity = repr((row, *signal.key, began and round(began)))
-        event["id"] = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        event["id"] = self._identity(row, *signal.key)
         return event
 
     def state(self) -> State:
-        return {
-            "clock": self._clock.state(),
-            "is_used": self._is_used,
-            "unfinished": self._unfinished,
-            "end": self._end,
+        return super().state() | {
             "searches": [search.state() for search in self._searches],
             "floors": {key: fields_of(floor) for key, floor in self._floors.items()},
         }
 
-    def restore(self, state: State) -> None:
-        if not state:  # from a monitor that had no such block, whose `Detector` has open events
-            self._is_used = False
-            logger.info(
-                "this checkpoint's monitor keeps its detector: a new checkpoint gets today's"
-            )
-            return
-        require_names(repr(self), state, self.state())
-        self._clock.restore(state["clock"])
-        self._unfinished = state["unfinished"]
-        self._is_used, self._end, self._searches = state["is_used"], None, []
+    def _restore(self, state: State) -> None:
+        self._end, self._searches = None, []
         if state["end"]:
             self._tune(state["end"])
-        self._end = state["end"]
         for search, stored in zip(self._searches, state["searches"], strict=True):
             search.restore(stored)
         self._floors = {key: NoiseFloor(**fields) for key, fields in state["floors"].items()}

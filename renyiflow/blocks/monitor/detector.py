@@ -35,7 +35,7 @@ class Detector(Block):
 
     A signal is a change, up or down, in level, shape, spectrum or offset from what has been
     learned of the channel. Behind a `Channeliser`, neighbouring channels make one event.
-    If a `BandSearch` has already found the signals, it looks for none.
+    If a `BandSearch` or a `ChangeSearch` has already searched the samples, it looks for none.
 
     Args:
         false_alarms: How many events noise may cause, over all channels, for each sample time of

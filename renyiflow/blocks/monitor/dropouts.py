@@ -26,6 +26,15 @@ class Dropouts(Stateful):
                 self._recent.append([event["channel"], start, stop])
         del self._recent[:-_REMEMBERED]
 
+    def cover(self, signal: Event) -> bool:
+        """Whether they take up most of a signal's time on its channel."""
+        start, stop = signal["start"], signal["stop"]
+        ours = (each[1:] for each in self._recent if each[0] in (None, signal["channel"]))
+        return (
+            2 * sum(max(min(last, stop) - max(first, start), 0) for first, last in ours)
+            > stop - start
+        )
+
     def explain(
         self, signal: Event, source: int, readings: Chunk, added: float, bank: Array
     ) -> bool:

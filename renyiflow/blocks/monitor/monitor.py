@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from renyiflow.blocks.monitor.band_search import BandSearch
+from renyiflow.blocks.monitor.change_search import ChangeSearch
 from renyiflow.blocks.monitor.detector import Detector
 from renyiflow.blocks.monitor.health import Health
 from renyiflow.blocks.monitor.statistics import Statistics
@@ -10,7 +13,7 @@ from renyiflow.blocks.processing.filters import MAX_BANK, Channeliser
 from renyiflow.detection.channel import OPENING
 from renyiflow.detection.rates import FALSE_ALARMS
 from renyiflow.devices import Device
-from renyiflow.errors import require_count
+from renyiflow.errors import ParameterError, require_count
 from renyiflow.flowgraphs import Flowgraph
 
 # For bursts of a few hundred samples. They bring little evidence, so the price is false alarms.
@@ -20,10 +23,11 @@ SHORT_BURSTS: dict[str, Any] = {"frame": 32, "merge": 32, "false_alarms": 3e-5}
 class Monitor(Flowgraph):
     """`Health() | BandSearch(...) | Channeliser(channels) | Statistics(frame) | Detector(...)`
 
-    Its chunks carry the events: `BandSearch` finds the signals in I/Q samples, and `Detector` those
-    in any others. It gives each channel's entropy once a frame. With one channel there is no
-    channeliser. A narrow channel has few samples, so the default frame shortens from
-    256 to 128 at 4 channels, 64 at 16 and 32 at 1,024.
+    With one channel, a `ChangeSearch(...)` stands in the channeliser's place. The chunks carry the
+    events: `BandSearch` finds the signals in I/Q samples, `ChangeSearch` the changes in real ones,
+    and `Detector` whatever those two leave. It gives each channel's entropy once a frame. A narrow
+    channel has few samples, so the default frame shortens from 256 to 128 at 4 channels, 64 at 16
+    and 32 at 1,024.
     """
 
     def __init__(
@@ -32,17 +36,22 @@ class Monitor(Flowgraph):
         *,
         frame: int | None = None,
         false_alarms: float | str = FALSE_ALARMS,
+        baseline: int | ArrayLike | None = None,
         merge: int | None = None,
         settle: int | None = None,
         device: Device = "cpu",
     ) -> None:
         require_count("channels", channels, most=MAX_BANK)
+        if baseline is not None and channels > 1:
+            raise ParameterError("a baseline is for the input's own channels: leave out channels")
         if frame is None:
             frame = 256 >> sum(channels >= many for many in (4, 16, 1024))
         super().__init__(
             Health(),
             BandSearch(false_alarms, merge=merge, settle=settle, channels=channels),
-            *([Channeliser(channels, device=device)] if channels > 1 else []),
+            Channeliser(channels, device=device)
+            if channels > 1
+            else ChangeSearch(false_alarms, baseline=baseline, merge=merge, settle=settle),
             Statistics(frame, device=device),
             Detector(false_alarms, merge=merge, settle=settle),
         )

@@ -14,14 +14,17 @@ from renyiflow.storage.files import first_line
 
 _CELLS_AT_ONCE = 1 << 16
 _LABEL_DECIMALS = [0, 9]  # of the sample and the seconds
-_HEADER = re.compile(rb"sample,(?:seconds,)?(\w+?)(?:_0)?(?:_i)?(?:,\1_\w+)*(?:\n|,?\w*$)")
+_NAMED = r"(?P<named>[^\W_]+)_\w+(?:,(?P=named)_\w+)+"
+_NUMBERED = r"(?P<numbered>\w+?)(?:_0)?(?:_i)?(?:,(?P=numbered)_\w+)*"
+_HEADERS = [re.compile(rf"sample,(?:seconds,)?{each}(?:\n|,?\w*$)") for each in (_NUMBERED, _NAMED)]
 
 
 class CsvSink(FileSink):
     """Writes a row for each sample, to a file or `-` for standard output.
 
     The columns are `sample` (its index at the source), `seconds` if the rate is known, and one for
-    each channel, or two for I/Q. Entropy has six decimals; other samples keep every digit.
+    each channel, or two for I/Q. Several channels are told apart by name, as in `entropy_Pressure`,
+    or else by number. Entropy has six decimals; other samples keep every digit.
     """
 
     state_fields: ClassVar = {"clock": "_clock"}
@@ -32,17 +35,20 @@ class CsvSink(FileSink):
 
     @staticmethod
     def _kind_in(path: Path) -> str | None:
-        header = _HEADER.match(first_line(path))
-        return header and header[1].decode()
+        line = first_line(path).decode(errors="ignore")
+        return next((found[1] for each in _HEADERS if (found := each.match(line))), None)
 
     def header(self, first: Chunk) -> bytes:
-        numbers = (
-            [f"_{channel}" for channel in range(first.channels)] if first.channels > 1 else [""]
-        )
+        names = [_plain(name) for name in first.stream.names or ()]
+        is_named = len(set(names) - {""}) == first.channels
+        labels = [f"_{each}" for each in (names if is_named else range(first.channels))]
         axes = ["_i", "_q"] if first.samples.dtype.kind == "c" else [""]
-        # The name may be a user's text, which must not start a formula or another column.
-        name = "".join(char if char.isalnum() else "_" for char in first.quantity)
-        columns = [f"{name}{number}{axis}" for number in numbers for axis in axes]
+        quantity = re.sub(r"\W", "_", first.quantity)
+        columns = [
+            f"{quantity}{label}{axis}"
+            for label in (labels if labels[1:] else [""])
+            for axis in axes
+        ]
         return (",".join(["sample", *["seconds"] * bool(first.rate), *columns]) + "\n").encode()
 
     def append(self, chunk: Chunk) -> None:
@@ -62,3 +68,8 @@ class CsvSink(FileSink):
                 self.file.append(decimals.as_csv(table, places))
             else:
                 self.file.append(decimals.as_exact_csv(these, values))
+
+
+def _plain(name: str) -> str:
+    """A user's text must not start a formula or another column."""
+    return re.sub(r"\W+", "_", name).strip("_")

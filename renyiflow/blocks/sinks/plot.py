@@ -29,6 +29,7 @@ _SIGNED: dict[str, dict[str, Any]] = {  # how each format is made to carry it
 }
 _LARGEST = 1 << 26  # bytes, which none of our pictures reaches
 _MOST_LINES, _MOST_EVENTS = 8, 2000
+_MOST_NAMES, _LONGEST_NAME = 32, 24  # channels on a heat map, and characters
 _SIGNAL_COLOUR, _FAULT_COLOUR = "#ff2d55", "#ff9500"
 
 
@@ -130,6 +131,9 @@ class PlotSink(Sink):
             axes.figure.colorbar(image, fraction=0.06, pad=0.02).set_label(label, parse_math=False)
             axes.set_ylabel(name)
             axes.ticklabel_format(axis="y", useOffset=False)
+            if name == "Channel" and first.stream.names and first.channels <= _MOST_NAMES:
+                axes.set_yticks(levels, _labels(first), parse_math=False, fontsize=6)
+                axes.set_ylabel("")
             self._mark(axes, unit / first.decimation, levels, half)
             return
         times = (edges[:-1] + edges[1:] + unit) / 2
@@ -137,14 +141,15 @@ class PlotSink(Sink):
             low, high = view.lows[channel, :columns], view.highs[channel, :columns]
             axes.fill_between(times, low, high, color=f"C{channel}", alpha=0.25, linewidth=0)
             marker = "." if columns < 50 else ""
-            axes.plot(times, mean, f"C{channel}{marker}-", linewidth=1, label=f"Channel {channel}")
+            axes.plot(times, mean, f"C{channel}{marker}-", linewidth=1)
         axes.set_xlim(edges[0], edges[-1] + unit / 2)
         axes.set_ylim(axes.get_ylim())
         axes.set_ylabel(label, parse_math=False)
         axes.grid(alpha=0.3)
         self._mark(axes, unit / first.decimation)
         if view.channels > 1:
-            axes.legend(loc="upper right")
+            for text in axes.legend(axes.lines, _labels(first), loc="upper right").texts:
+                text.set_parse_math(False)
 
     def _channel_axis(self, first: Chunk) -> tuple[Array, str]:
         if self._levels is not None:
@@ -205,3 +210,8 @@ class PlotSink(Sink):
 def _kind_in(path: Path) -> str | None:
     with path.open("rb") as file:
         return "plot" if _SIGNATURE.encode() in file.read(_LARGEST) else None
+
+
+def _labels(first: Chunk) -> list[str]:
+    names = first.stream.names or [""] * first.channels
+    return [name[:_LONGEST_NAME] or f"Channel {row}" for row, name in enumerate(names)]

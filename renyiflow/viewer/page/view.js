@@ -83,9 +83,10 @@ function drawTrack() {
 function listEvents() {
   const rows = view.events.toReversed().map((event) => {
     const row = document.createElement("tr");
-    const cause = "snr" in event ? `SNR ${event.snr.toFixed(1)} dB` : event.trigger ? `${event.trigger} ${event.change > 0 ? "+" : ""}${+event.change.toPrecision(3)}` : "";
+    const measured = "snr" in event ? `SNR ${event.snr.toFixed(1)} dB` : event.trigger ? `${event.trigger} ${event.change > 0 ? "+" : ""}${+event.change.toPrecision(3)}` : "";
+    const cause = event.summary ?? measured;
     const start = event.time?.slice(11, 23) ?? span(event.start);
-    for (const text of [start, span(event.stop - event.start), event.kind, event.channel, hertz(event.frequency), cause]) {
+    for (const text of [start, span(event.stop - event.start), event.kind, event.name ?? event.channel, hertz(event.frequency), cause]) {
       row.insertCell().textContent = text;
     }
     row.className = isOfSignal(event) ? "" : "fault";

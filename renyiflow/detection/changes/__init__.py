@@ -1,0 +1,1 @@
+"""Finds where a real channel departs from its baseline, in any way."""

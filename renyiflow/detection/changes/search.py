@@ -1,0 +1,294 @@
+"""The search of real channels for changes, however their samples arrive."""
+
+import bisect
+import math
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from renyiflow.detection.changes import baseline, features, measurement, windows
+from renyiflow.detection.changes.baseline import BASELINE, FEWEST, WINDOWS
+from renyiflow.detection.changes.features import FRAME, SPREAD, TEST_OF, TESTS
+from renyiflow.detection.changes.measurement import Finding
+from renyiflow.detection.changes.windows import OPENED, RUNNING, WATCH
+from renyiflow.errors import ParameterError
+from renyiflow.numerics.samples import Array, fits_float32
+from renyiflow.numerics.threads import run_by_rows
+from renyiflow.state import State, Stateful, records_by_name
+
+OPENING = 2048  # samples in a first baseline, unless one is given
+SETTLE = 1 << 22  # samples, after which a change becomes a baseline that was not given
+MOST_HELD = 1 << 27  # samples of a given baseline, over all channels
+
+_LONGEST_BASELINE, _AFFORDABLE = 1 << 14, 1 << 23  # samples of one channel, and of all
+_RENEWAL = 1 << 21  # samples, at most, between one baseline and the next
+_PAUSES = 64, 4096  # samples, within an event
+_LOOK_BACK = 3  # windows, within which a change began before its alarm
+_PIECE = 1 << 18  # samples that are taken in at a time, over all channels
+_TOGETHER = 1 << 17  # samples that are learned from at a time
+
+
+class Settings(NamedTuple):
+    false_alarms: float  # for each sample time, over all channels
+    baseline: int | None = None  # samples at the start that are normal
+    merge: int | None = None
+    settle: int | None = None
+
+
+class Change(NamedTuple):
+    channel: int
+    start: int  # indices of samples
+    stop: int
+    finding: Finding
+    began_stuck: bool  # on one value, as the baseline would not be
+    is_onset: bool = False  # it has just been noticed, and will be reported again
+    is_lasting: bool = False  # it goes on, and is now the baseline
+    is_cut_short: bool = False  # the samples ended before it was known to be over
+
+
+class Search(Stateful):
+    """Holds the recent samples, and attends to each channel whenever its windows call for that.
+
+    Positions count the samples held so far, which a gap does not advance.
+    """
+
+    state_fields: ClassVar = {
+        "watches": "_watches", "baselines": "_baselines", "variances": "_variances",
+        "learned": "_learned", "quiet": "_quiet", "marks": "_marks", "position": "_position",
+    }  # fmt: skip
+
+    def __init__(self, channels: int, settings: Settings) -> None:
+        self._settings, given = settings, settings.baseline or 0
+        if given * channels > MOST_HELD:
+            raise ParameterError(
+                f"a baseline may hold {MOST_HELD:,} samples in all, not {given * channels:,}"
+            )
+        affordable = _AFFORDABLE // channels // FRAME * FRAME
+        self._reach = min(max(affordable, OPENING), _LONGEST_BASELINE)  # into the past
+        self._opening = -(-given // FRAME) * FRAME or OPENING
+        self._samples = np.empty((channels, 0), np.float32)
+        self._position = self._origin = self._opening - (given or OPENING)
+        self._watches, self._baselines = np.zeros(channels, WATCH), np.zeros(channels, BASELINE)
+        self._watches["tested"] = self._watches["due"] = self._opening
+        self._variances = np.ones((channels, len(WINDOWS), len(TESTS)))
+        self._learned = np.zeros(channels, np.int64)  # where each baseline began
+        self._quiet = np.zeros(channels, np.int64)  # and where each last event stopped
+        self._marks: list[tuple[int, int]] = []  # a position and its index, after each gap
+        self._open: dict[int, tuple[int, Change]] = {}  # with the position of its start
+
+    def update(self, samples: Array, start: int) -> list[Change]:
+        """Take (channels, time) samples from this index on."""
+        if not self._marks or self._index(self._position) != start:
+            if self._marks:  # no sample is compared with one across the gap
+                self._hold(np.full((len(samples), FRAME), np.nan, np.float32))
+            oldest = bisect.bisect(self._marks, (self._origin, math.inf))
+            self._marks = [*self._marks[max(oldest - 1, 0) :], (self._position, start)]
+        found, piece = [], max(_PIECE // len(samples), self._reach)
+        for first in range(0, samples.shape[1], piece):
+            self._hold(samples[:, first : first + piece])
+            found += self._search()
+        return [change for _, change in sorted(found, key=lambda each: (each[0], each[1].channel))]
+
+    @property
+    def has_tested(self) -> bool:
+        return bool(self._position > self._opening and self._baselines["length"].any())
+
+    def _index(self, position: int) -> int:
+        place, index = self._marks[max(bisect.bisect(self._marks, (position, math.inf)) - 1, 0)]
+        return int(index + position - place)
+
+    def _needed(self) -> int:
+        """How many of the latest samples may yet be looked at."""
+        is_opening = self._watches["due"].min() <= self._opening
+        return 3 * FRAME + (self._opening if is_opening else self._reach)
+
+    def _hold(self, samples: Array) -> None:
+        real = np.promote_types(self._samples.dtype, "f4" if fits_float32(samples.dtype) else "f8")
+        held, count = self._position - self._origin, samples.shape[1]
+        if held + count > self._samples.shape[1] or real != self._samples.dtype:
+            kept = self._samples[:, max(held - self._needed(), 0) : held]
+            held, self._origin = kept.shape[1], self._position - kept.shape[1]
+            # With room to spare, short calls seldom have to move what is kept.
+            if 2 * held + count > self._samples.shape[1] or real != self._samples.dtype:
+                self._samples = np.empty((len(samples), 2 * max(held, self._reach) + count), real)
+            self._samples[:, :held] = kept
+        self._samples[:, held : held + count] = samples
+        self._position += count
+
+    def _between(self, channels: int | Array, first: int, stop: int) -> Array:
+        """With NaN for those from before the stream."""
+        some = self._samples[channels, max(first - self._origin, 0) : stop - self._origin]
+        missing = stop - first - some.shape[-1]
+        widths = [(0, 0)] * (some.ndim - 1) + [(missing, 0)]
+        return np.pad(some, widths, constant_values=np.nan) if missing else some
+
+    def _search(self) -> list[tuple[int, Change]]:
+        """Each change comes with the position at which it was found."""
+        watches, stop, found = self._watches, self._position // FRAME * FRAME, []
+        merge = self._settings.merge
+        pauses = *(_PAUSES if merge is None else (merge, merge)), self._reach // 2
+
+        def work(rows: slice) -> None:
+            scratch = *features.scratch_for(windows.BLOCK + FRAME), np.empty(len(TESTS))
+            windows.advance(self._samples[rows], self._origin, stop, watches[rows], pauses, scratch)
+
+        while True:
+            run_by_rows(work, len(watches), max(stop - int(watches["tested"].min()), 1))
+            stopped = np.flatnonzero(watches["status"]).tolist()
+            for channel in stopped:
+                attend = self._begin if watches["status"][channel] == OPENED else self._end
+                found.append((int(watches["tested"][channel]), attend(channel)))
+            watches["status"] = RUNNING
+            is_due = (watches["tested"] == watches["due"]) & (watches["due"] <= stop)
+            for now in np.unique(watches["due"][is_due]).tolist():
+                settled = self._review(np.flatnonzero(is_due & (watches["tested"] == now)), now)
+                found += [(now, change) for change in settled]
+            if not (stopped or is_due.any()):
+                return found
+
+    def _begin(self, channel: int) -> Change:
+        watch = self._watches[channel]
+        now, look = int(watch["tested"]), _LOOK_BACK * int(WINDOWS[watch["window"]])
+        first = max(now - min(look, self._reach), int(self._quiet[channel]))
+        samples = self._between(channel, first - FRAME, now)
+        start = now - measurement.likeliest_length(
+            samples, self._baselines[channel], watch["test"], from_end=True
+        )
+        finding = self._describe(channel, start, now)
+        is_stuck = self._baselines["repeats"][channel] < 0.5 and len({*samples[-FRAME // 2 :]}) == 1
+        change = Change(
+            channel, self._index(start), self._index(now - 1) + 1, finding, bool(is_stuck)
+        )
+        self._open[channel] = start, change
+        if self._settle:
+            watch["due"] = min(watch["due"], max(now, -(-(start + self._settle) // FRAME) * FRAME))
+        return change._replace(is_onset=True)
+
+    @property
+    def _settle(self) -> int | None:
+        return self._settings.settle or (None if self._settings.baseline else SETTLE)
+
+    def _end(self, channel: int, now: int | None = None) -> Change:
+        """`now` is given if the change is known to go on until then."""
+        watch, (start, _) = self._watches[channel], self._open[channel]
+        if now is None:
+            now, alarmed = int(watch["tested"]), int(watch["alarmed"])
+            first = alarmed - 4 * max(int(WINDOWS[watch["window"]]), round(watch["wait"]))
+            first = max(first, start, now - self._reach)
+            samples = self._between(channel, first - FRAME, now)
+            test = self._describe(channel, first, max(alarmed, first + 1)).test
+            now = first + measurement.likeliest_length(
+                samples, self._baselines[channel], test, from_end=False
+            )
+        watch["is_open"], watch["means"], self._quiet[channel] = False, 0, now
+        change = self._remeasure(channel, now)
+        del self._open[channel]
+        return change
+
+    def _remeasure(self, channel: int, stop: int) -> Change:
+        """A long change is described by the stretch in which it was greatest."""
+        start, change = self._open[channel]
+        first = max(start, int(self._watches["tested"][channel]) - self._reach)
+        finding = self._describe(channel, first, stop)
+        if first == start or finding.score > change.finding.score:
+            change = change._replace(finding=finding)
+        self._open[channel] = start, change._replace(stop=self._index(stop - 1) + 1)
+        return self._open[channel][1]
+
+    def _describe(self, channel: int, first: int, stop: int) -> Finding:
+        window = max(int(np.searchsorted(WINDOWS, stop - first, "right")) - 1, 0)
+        samples = self._between(channel, first - FRAME, stop)
+        return measurement.describe(
+            samples, self._baselines[channel], self._variances[channel, window]
+        )
+
+    def _review(self, channels: Array, now: int) -> list[Change]:
+        """Renew the baselines that may be, and set the limits until the next review."""
+        watches, settled = self._watches, []
+        step = now // (4 * FRAME) * FRAME + FRAME if self._settings.baseline else 3 * now
+        due = np.full(len(channels), now + min(step, _RENEWAL))
+        # The latest half of the stream serves, so that whatever it opened with is soon forgotten.
+        lengths = np.minimum(now - self._quiet[channels], min(now // 2, self._reach))
+        lengths[(lengths < OPENING) | bool(self._settings.baseline)] = 0
+        is_new = self._baselines["length"][channels] == 0
+        lengths[is_new] = self._opening if now == self._opening else min(now, OPENING)
+        for place in np.flatnonzero(watches["is_open"][channels]).tolist():
+            start = self._open[channel := int(channels[place])][0]
+            settles = start + (self._settle or 1 << 62)
+            if now < settles:
+                self._remeasure(channel, now)
+                lengths[place], due[place] = 0, min(due[place], -(-settles // FRAME) * FRAME)
+            else:
+                settled.append(self._end(channel, now)._replace(is_lasting=True))
+                lengths[place] = min(max(now - start, FEWEST), self._reach)
+        lengths -= lengths % FRAME
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            self._learn(channels[lengths == length], now - length, now)
+        is_blind = self._baselines["length"][channels] == 0
+        due[is_blind] = now + OPENING
+        self._set_limits(channels, due)
+        return settled
+
+    def _learn(self, channels: Array, first: int, stop: int) -> None:
+        for rows in np.array_split(
+            channels, -(-len(channels) // max(_TOGETHER // (stop - first), 1))
+        ):
+            learned = baseline.learn(self._between(rows, first, stop))
+            rows, learned = rows[learned["length"] > 0], learned[learned["length"] > 0]
+            self._quiet[rows[self._baselines["length"][rows] == 0]] = stop
+            self._baselines[rows], self._learned[rows] = learned, first
+            for name in "scoring", "usual":
+                self._watches[name][rows] = learned[name]
+            self._watches["means"][rows] = 0
+
+    def _set_limits(self, channels: Array, due: Array) -> None:
+        self._watches["due"][channels] = due
+        is_known = self._baselines["length"][channels] > 0
+        channels, chance = channels[is_known], self._settings.false_alarms / len(self._watches)
+        elapsed = due[is_known] - self._learned[channels]
+        self._variances[channels], limits = baseline.limits(
+            self._baselines[channels], elapsed, chance, bool(self._settings.baseline)
+        )
+        rises = limits[..., SPREAD].copy()
+        limits[..., SPREAD] = np.minimum(rises, self._baselines["lulls"][channels, None] ** 2)
+        self._watches["weights"][channels] = 1 / limits[..., TEST_OF]
+        self._watches["rise_shares"][channels] = limits[..., SPREAD] / rises
+
+    def finish(self) -> list[Change]:
+        """The samples have ended: test the last of them, and end every change."""
+        end = self._position
+        if not self._marks:
+            return []
+        # Too few for a first baseline are judged by their first third.
+        if not self._settings.baseline and 3 * FEWEST <= end < OPENING:
+            self._opening = end // 3 // FRAME * FRAME
+            self._watches["tested"] = self._watches["due"] = self._opening
+        self._hold(np.full((len(self._watches), -end % FRAME), np.nan, np.float32))
+        found = [change for _, change in self._search()]
+        for channel in sorted(self._open):
+            watch = self._watches[channel]
+            goes_on = watch["tested"] - watch["alarmed"] < 2 * watch["wait"]
+            found.append(self._end(channel, end if goes_on else None)._replace(is_cut_short=True))
+        return [each._replace(stop=min(each.stop, self._index(end - 1) + 1)) for each in found]
+
+    def state(self) -> State:
+        held = self._position - self._origin
+        return super().state() | {
+            "samples": self._samples[:, max(held - self._needed(), 0) : held].copy(),
+            "open": [
+                (at, *each[:3], tuple(each.finding), each.began_stuck)
+                for at, each in self._open.values()
+            ],
+        }
+
+    def restore(self, state: State) -> None:
+        state = dict(state)
+        self._samples, changes = np.array(state.pop("samples"), order="C"), state.pop("open")
+        super().restore(state)
+        self._origin = self._position - self._samples.shape[1]
+        self._watches = records_by_name(self._watches, WATCH)
+        self._baselines = records_by_name(self._baselines, BASELINE)
+        self._open = {
+            channel: (at, Change(channel, start, stop, Finding(*finding), is_stuck))
+            for at, channel, start, stop, finding, is_stuck in changes
+        }

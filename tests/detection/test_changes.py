@@ -1,0 +1,230 @@
+"""One event for each change in a real channel, and none for what is steady."""
+
+import json
+import logging
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from renyiflow import blocks as b
+from renyiflow.cli import app
+from renyiflow.errors import ParameterError, WiringError
+from renyiflow.flowgraphs import Chunk, Tag, check_block
+from tests.scenes import covered, events_of
+from tests.sensors import CHANGES, STEADY, correlated, skab_scores
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def right(events, start, stop, within):
+    """How many channels have one event, and that in the right place."""
+    channels = [event["channel"] for event in events]
+    return sum(
+        channels.count(e["channel"]) == 1
+        and max(abs(e["start"] - start), abs(e["stop"] - stop)) <= within
+        for e in events
+    )
+
+
+@pytest.mark.parametrize("offset", [0, 1000, -1e9])
+@pytest.mark.parametrize(
+    ("rise", "within"),
+    [(np.full(20_000, 100), 0), (np.full(20_000, 1), 50), (np.linspace(0, 50, 20_000), 256)],
+    ids=["100 deviations", "one", "ramp"],
+)
+def test_a_change_of_mean_is_one_event_at_any_offset(rise, within, offset, rng):
+    x = offset + rng.normal(size=(20, 30_240))
+    x[:, 10_240:] += rise
+    events = events_of(x)
+    assert right(events, 10_240, 30_240, within) >= 19
+    assert {(each["trigger"], each["unfinished"]) for each in events} == {("offset", True)}
+
+
+@pytest.mark.parametrize(
+    ("name", "trigger", "within"),
+    [
+        ("Mean by 2 deviations", "offset", 20),
+        ("Deviation doubled", "level", 64),
+        ("Deviation halved", "level", 64),
+        ("To two values", "shape", 64),
+        ("To uniform", "shape", 1000),
+        ("To Laplacian", "shape", 1000),
+    ],
+)
+def test_any_change_of_distribution_is_placed_and_named(name, trigger, within, rng):
+    x = rng.normal(size=(20, 60_000))
+    x[:, 35_000:45_000] = CHANGES[name](x[:, 35_000:45_000], rng)
+    events = events_of(x)
+    assert right(events, 35_000, 45_000, within) >= 18
+    assert sum(each["trigger"] == trigger for each in events) >= 18
+
+
+def test_a_tone_under_the_noise(rng):
+    x = rng.normal(size=(10, 60_000))
+    x[:, 35_000:39_096] += 0.5 * np.cos(rng.uniform(0.2, 3, (10, 1)) * np.arange(4096))
+    assert right(events_of(x), 35_000, 39_096, 2000) >= 9
+
+
+@pytest.mark.parametrize("name", STEADY)
+def test_what_is_steady_is_normal(name, rng):
+    assert not events_of(STEADY[name]((8, 100_000), rng))
+    short = events_of(STEADY[name]((200, 1000), rng), baseline=400, false_alarms=2e-7)
+    assert len(short) <= (3 if name in ("Random walk", "Correlated by 0.99") else 0)
+
+
+@pytest.mark.parametrize("name", ["Gaussian", "Uniform", "Log-normal", "Hum", "Correlated by 0.9"])
+def test_the_rate_of_false_alarms_is_a_bound(name, rng):
+    assert len(events_of(STEADY[name]((10, 200_000), rng), false_alarms=1e-4)) <= 20
+
+
+@pytest.mark.parametrize("name", ["ecg_360", "ecg_1000", "pulse_250"])
+@pytest.mark.parametrize("first", [0, 3000, 7000])
+def test_a_heartbeat_is_normal_and_its_loss_is_not(name, first, recordings, rng):
+    x = np.load(recordings.parent / "sensors" / f"{name}.npy")[first:].astype(float)
+    assert not events_of(x, "signal")
+    x[20_000:26_000] = np.median(x) + x.std() * 0.01 * rng.normal(size=6000)
+    is_flagged = covered(events_of(x, "signal"), len(x))
+    assert is_flagged[20_000:26_000].mean() > 0.8 and is_flagged.sum() < 8000
+
+
+def test_skab(recordings):
+    f1, false_alarms = skab_scores(recordings.parent / "sensors" / "skab")
+    assert f1 >= 0.79 and false_alarms <= 0.135
+
+
+def test_a_baseline_is_a_count_or_an_array(rng):
+    x = correlated(0.6, (3, 1000), rng)
+    x[1, 600:800] += 4
+    (counted,) = events_of(x, baseline=391)
+    (given,) = events_of(x[:, 391:], baseline=x[:, :391])
+    assert (counted["channel"], counted["start"], counted["stop"]) == pytest.approx(
+        (1, 600, 800), abs=8
+    )
+    assert (given["start"], given["stop"]) == pytest.approx((209, 409), abs=8)
+    (whole,) = events_of(x[1, 600:800], baseline=x[0])
+    assert (whole["start"], whole["stop"]) == pytest.approx((0, 200), abs=3)
+
+
+def test_a_short_table_is_judged_by_its_first_third(rng):
+    x = rng.normal(size=1000)
+    x[600:] += 3
+    assert right(events_of(x), 600, 1000, 8) == 1
+
+
+def test_an_onset_comes_at_once_and_shares_its_id(rng):
+    x = rng.normal(size=20_000)
+    x[10_000:15_000] += 3
+    chunks = b.ArraySource(x, chunk_length=16) | b.ChangeSearch()
+    (heard, onset), (_, final) = [(chunk.stop, event) for chunk in chunks for event in chunk.events]
+    assert (onset["kind"], final["kind"], onset["id"]) == ("onset", "signal", final["id"])
+    assert heard <= 10_032 and "unfinished" not in final
+
+
+def test_a_lasting_change_becomes_the_baseline_if_asked(rng):
+    x = rng.normal(size=40_000)
+    x[10_000:] += 5
+    x[30_000:31_000] += 5
+    lasting, later = events_of(x, settle=8000)
+    assert lasting["lasting"] and lasting["stop"] == pytest.approx(18_000, abs=16)
+    assert right([later], 30_000, 31_000, 3) == 1 and later["mean"] == pytest.approx(
+        [5, 10], abs=0.2
+    )
+
+
+def test_missing_samples_are_no_change_and_hide_none(rng):
+    x = 50 + rng.normal(size=(3, 30_000))
+    x[0, 9000::3], x[1, 12_000:14_000], x[2, :5000] = np.nan, np.inf, np.nan
+    x[:, 20_000:25_000] += 3
+    events = events_of(x, "signal")
+    assert right(events, 20_000, 25_000, 10) == len(events) == 3
+
+
+def test_a_stuck_sensor_is_reported_once(rng):
+    x = rng.normal(size=30_000)
+    x[10_000:12_000], x[20_000:20_200] = 0.3, -0.1
+    assert [(e["kind"], round(e["start"], -2)) for e in events_of(x)] == [
+        ("stuck", 10_000),
+        ("signal", 20_000),
+    ]
+
+
+def test_a_switch_that_never_moved_in_its_baseline():
+    (event,) = events_of(np.repeat([0, 1, 0], [700, 100, 300]), baseline=400)
+    assert (event["start"], event["stop"], event["mean"]) == (700, 800, [0, 1])
+
+
+def test_from_a_table_to_words(folder, rng):
+    table = rng.normal([3.2, 40, 7], [0.05, 1, 1], (1000, 3))
+    table[600:800, 0] -= 1.1
+    table[500:900, 1] = rng.normal(40, 4, 400)
+    table[700:, 2] += 10
+    np.savetxt(
+        "log.csv", table, "%.4f", ",", header="Pressure (bar),Flow [l/min],Spare", comments=""
+    )
+    command = "monitor log.csv --baseline 400 --columns Flow,Pressure --events e.jsonl -o h.csv"
+    for _ in range(2):  # the second run knows the first one's outputs
+        assert CliRunner().invoke(app, [*command.split(), "--plot", "h.png"]).exit_code == 0
+    events = [
+        e
+        for e in map(json.loads, Path("e.jsonl").read_text().splitlines())
+        if e["kind"] == "signal"
+    ]
+    pressure, flow = (each["summary"].split() for each in events)
+    assert [each["name"] for each in events] == ["Pressure (bar)", "Flow [l/min]"]
+    assert " ".join(pressure[:5] + pressure[6::2]) == "Pressure: the mean fell from to bar"
+    assert " ".join(flow[:6] + flow[7::2]) == "Flow: the standard deviation rose from to l/min"
+    numbers = [float(words[at]) for words in (pressure, flow) for at in (-4, -2)]
+    assert numbers == pytest.approx([3.2, 2.1, 1, 4], rel=0.1)
+    assert Path("h.csv").read_text().startswith("sample,entropy_Flow_l_min,entropy_Pressure_bar\n")
+
+
+@pytest.mark.parametrize(
+    ("run", "error", "message"),
+    [
+        (lambda x: b.Monitor(baseline=5), ParameterError, "baseline"),
+        (lambda x: b.Monitor(4, baseline=500), ParameterError, "own channels"),
+        (lambda x: b.Monitor(baseline=x.T), ParameterError, "channels, time"),
+        (lambda x: events_of(x, baseline=x[:2]), WiringError, "has 2 channels"),
+        (lambda x: events_of(x + 1j, baseline=100), WiringError, "I/Q"),
+        (lambda x: events_of(x, baseline=10**9), ParameterError, "may hold"),
+        (lambda x: events_of(b.ArraySource(x) | b.Select("a")), WiringError, "no channel 'a'"),
+    ],
+)
+def test_refusals(run, error, message, rng):
+    with pytest.raises(error, match=message):
+        run(rng.normal(size=(3, 500)))
+
+
+def test_a_baseline_longer_than_the_input_is_warned_of(caplog, rng):
+    with caplog.at_level(logging.WARNING):
+        assert not events_of(rng.normal(size=300), baseline=400)
+    assert "none was tested" in caplog.text
+
+
+@pytest.mark.parametrize("baseline", [None, 333])
+def test_events_do_not_depend_on_chunks_or_checkpoints(baseline, rng):
+    x = rng.normal(size=(2, 30_000)).astype(np.float32)
+    x[0, 5000:9000] += 2
+    x[1, 7000:] *= 3
+    x[0, 20_000:20_300] -= 4
+
+    def found(lengths):
+        events, start, state = [], 0, None
+        for piece in np.split(x, np.union1d(np.cumsum(lengths), [15_000]).astype(int), axis=1):
+            block = b.ChangeSearch(baseline=baseline, settle=10_000)
+            state and block.restore(state)
+            tags = (Tag(start + 500, "gap", 500),) * (start == 15_000)
+            chunk = Chunk(piece, 100, start + 500 * (start >= 15_000), tags)
+            events += [event for output in block.work(chunk) for event in output.events]
+            state, start = block.state(), start + piece.shape[1]
+        return events + [event for output in block.drain() for event in output.events]
+
+    whole = found([])
+    assert [round(e["start"], -2) for e in whole if e["kind"] == "signal"] == [5000, 7000, 20_500]
+    assert found(rng.integers(0, 500, 110)) == whole
+    check_block(b.ChangeSearch, x[:, 3000:8000])
