@@ -49,6 +49,8 @@ bench: $(VENV)/.installed-bench $(GNURADIO)
 	$(BIN)/python -m benchmarks.breadth
 	$(BIN)/python -m benchmarks.sockets
 	$(BIN)/python -m benchmarks.monitor
+	$(BIN)/python -m benchmarks.divergence
+	$(BIN)/python -m benchmarks.changes
 	$(BIN)/python -m benchmarks.gradients 2
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.histories docs/images/time-per-sample.png
@@ -65,6 +67,7 @@ figures: $(VENV)/.installed-dev
 	$(BIN)/python examples/max_entropy_sampling.py docs/images/sampling.png
 	$(BIN)/python examples/scanner_plan.py docs/images/scanner.png
 	$(BIN)/python examples/adaptive_filter.py docs/images/learning-curves.png
+	$(BIN)/python examples/logger.py docs/images/logger.png
 	$(BIN)/python -m benchmarks.detection docs/images/detection.png
 	$(BIN)/renyiflow demo --plot docs/images/demo.png
 

@@ -25,6 +25,41 @@ def batch_entropy(x, alpha, sigma):
     return np.log(np.mean(densities ** (alpha - 1))) / (1 - alpha)
 
 
+def _overlaps(x, y, sigma):
+    return kernel(widen(x)[:, None] - widen(y), sigma)
+
+
+def divergence(x, y, sigma):
+    own = _overlaps(x, x, sigma).mean() * _overlaps(y, y, sigma).mean()
+    return np.log(own / _overlaps(x, y, sigma).mean() ** 2)
+
+
+def mutual_information(x, y, sigma):
+    first, second = _overlaps(x, x, sigma), _overlaps(y, y, sigma)
+    cross = np.mean(first.mean(axis=1) * second.mean(axis=1))
+    return np.log(np.mean(first * second) * first.mean() * second.mean() / cross**2)
+
+
+def _recent(count, forgetting):
+    """Each sample's weight, and each pair's but for a sample with itself."""
+    weights = (1 - forgetting) ** np.arange(count)[::-1]
+    pairs = np.outer(weights, weights) * (1 - np.eye(count))
+    return weights / weights.sum(), pairs / pairs.sum()
+
+
+def recent_divergence(x, reference, forgetting, sigma):
+    weights, pairs = _recent(len(x), forgetting)
+    own = np.sum(pairs * _overlaps(x, x, sigma)) * _overlaps(reference, reference, sigma).mean()
+    return np.log(own / (weights @ _overlaps(x, reference, sigma).mean(axis=1)) ** 2)
+
+
+def recent_information(x, y, forgetting, sigmas):
+    weights, pairs = _recent(len(x), forgetting)
+    first, second = _overlaps(x, x, sigmas[0]), _overlaps(y, y, sigmas[1])
+    own = np.sum(pairs * first * second) * np.sum(pairs * first) * np.sum(pairs * second)
+    return np.log(own / (weights @ (first @ weights * (second @ weights))) ** 2)
+
+
 def exact_entropy(x, sigma):
     x = widen(x)
     terms = [

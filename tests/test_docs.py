@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from examples import paper_figures
+from examples import blind_deconvolution, paper_figures
 from renyiflow.blocks import RawSink, Scenario
 from tests.gpu.harness import Card
 
@@ -57,11 +57,17 @@ def test_links_in_the_docs():
 
 
 @pytest.mark.parametrize(
-    ("script", "argument", "count"), [("paper_figures", ".", 5), ("density_over_time", "d.png", 1)]
+    ("script", "argument", "count"),
+    [("paper_figures", ".", 5), ("density_over_time", "d.png", 1), ("logger", "l.png", 1)],
 )
 def test_examples_draw_their_pictures(script, argument, count, folder):
     subprocess.run([sys.executable, ROOT / "examples" / f"{script}.py", argument], check=True)
     assert len(list(folder.glob("*.png"))) == count
+
+
+def test_blind_deconvolution_opens_the_eye():
+    before, after = blind_deconvolution.main()
+    assert before > -6 and after < -25
 
 
 def test_the_papers_single_runs_fall_within_our_range():

@@ -13,6 +13,7 @@ from renyiflow.blocks.monitor.statistics import Statistics
 from renyiflow.blocks.network.rtl_tcp import RtlTcpSource
 from renyiflow.blocks.processing.adaptive import AdaptiveFilter
 from renyiflow.blocks.processing.density import Density
+from renyiflow.blocks.processing.divergence import Divergence, MutualInformation
 from renyiflow.blocks.processing.entropy import Entropy, JointEntropy
 from renyiflow.blocks.processing.filters import Channeliser, FirFilter, FrequencyShift
 from renyiflow.blocks.processing.head import Head
@@ -53,12 +54,13 @@ _LATE = {
 }
 __all__ = [
     "AdaptiveFilter", "Add", "AnnotationSink", "ArraySource", "BandSearch", "Bursts", "Callback",
-    "ChangeSearch", "Channeliser", "Clips", "Collect", "CsvSink", "Density", "Detector", "Entropy",
-    "EventSink", "FileSource", "FirFilter", "FrequencyShift", "Head", "Health", "IterableSource",
-    "JointEntropy", "Map", "Monitor", "NoiseSource", "NpySink", "PlotSink", "RawSink",
-    "RtlTcpSource", "Scaler", "Scenario", "Select", "SigMFSink", "SrsranRelay", "Stack",
-    "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource", "TruthSink", "WebView",
-    "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink", "ZmqSource",
+    "ChangeSearch", "Channeliser", "Clips", "Collect", "CsvSink", "Density", "Detector",
+    "Divergence", "Entropy", "EventSink", "FileSource", "FirFilter", "FrequencyShift", "Head",
+    "Health", "IterableSource", "JointEntropy", "Map", "Monitor", "MutualInformation",
+    "NoiseSource", "NpySink", "PlotSink", "RawSink", "RtlTcpSource", "Scaler", "Scenario", "Select",
+    "SigMFSink", "SrsranRelay", "Stack", "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource",
+    "TruthSink", "WebView", "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink",
+    "ZmqSource",
 ]  # fmt: skip
 
 

@@ -116,7 +116,7 @@ class RunningScale:
         check_same_stream(rows, arrays["held"].shape)
         if not self._has_begun and takes_gpu(self._device, rows, Work(_NANOSECONDS, lead)):
             records = np.zeros(len(rows), layout.RECORD.dtype)
-            layout.fill(records, seen=arrays["filled"], scale=arrays["scales"])
+            records["seen"], records["scale"][:, 0] = arrays["filled"], arrays["scales"]
             settings = functools.partial(groups.settings_for, self._forgetting, axes)
             self._gpu = Stage(
                 Variant(axes, is_scaled=True), records, arrays["held"], settings, lead
@@ -129,7 +129,7 @@ class RunningScale:
         if self._gpu:
             records = self._gpu.records
             filled = records["seen"].astype(np.int64) % GROUP
-            arrays = {"held": self._gpu.points, "filled": filled, "scales": records["scale"]}
+            arrays = {"held": self._gpu.points, "filled": filled, "scales": records["scale"][:, 0]}
         return {name: array.copy() for name, array in _by_name(arrays).items()}
 
     def restore(self, state: State) -> None:

@@ -60,27 +60,37 @@ def _entropy_of(channel: Array, alpha: float, sigma: float | None) -> float:
     is_ready = channel.dtype == np.float64 and channel.flags.carray
     points = channel[None] if is_ready else as_points(channel)
     axes, count = points.shape
-    sigma = sigma or choose_sigma(_checked(points, count))
+    sigma = sigma or choose_sigma(checked(points, count))
     if sigma is None:
         raise ParameterError("the samples are all the same, so no width suits them: give sigma")
     log_scale = math.log(rules.peak(sigma**2, axes) / count)
     if count <= _MOST_DIRECT:
         padded, sums = np.zeros((axes, count + LANES)), np.empty(count)
-        padded[:, :count] = _checked(points, count)
+        padded[:, :count] = checked(points, count)
         _sum_all_pairs(padded, SLOPE / sigma**2, sums)
     else:
-        grid, (places, weights) = (
-            Grid(for_fixed_kernel(axes, sigma)),
-            binning.weighted(points, sigma),
-        )
-        grid.add(_checked(places, count), weights)
+        grid = grid_of(points, sigma)
         if alpha == 2:
             return -math.log(grid.pair_sum() / count) - log_scale
         sums = grid.sums(points)
     return -_log_power_mean(np.log(sums, out=sums), alpha - 1) - log_scale
 
 
-def _checked(points: Array, count: int) -> Array:
+def grid_of(points: Array, sigma: float) -> Grid:
+    grid, (places, weights) = (
+        Grid(for_fixed_kernel(len(points), sigma)),
+        binning.weighted(points, sigma),
+    )
+    grid.add(checked(places, points.shape[1]), weights)
+    return grid
+
+
+def log_overlap(points: Array, sigma: float) -> float:
+    """The logarithm of the mean kernel value over all pairs, as a share of the kernel's peak."""
+    return math.log(grid_of(points, sigma).pair_sum() / points.shape[1] ** 2)
+
+
+def checked(points: Array, count: int) -> Array:
     if not rules.is_valid(points.min(), points.max()):
         invalid = np.count_nonzero(~valid_mask(points))
         raise ParameterError(

@@ -8,6 +8,10 @@ from renyiflow.errors import require_positive
 from renyiflow.numerics.samples import Array
 from renyiflow.rules import STEP_WIDTH
 
+# In deviations, by the axes of a sample. A divergence's kernel blurs both sides alike, so it can be
+# wide, and is then steadier.
+DIVERGENCE_SIGMAS, INFORMATION_SIGMAS = {1: 0.25, 2: 0.6}, {1: 0.5, 2: 0.8}
+
 _SMALLEST, _LARGEST = 1e-100, 1e100
 _ENOUGH = 1 << 14  # points, to judge a spread
 _FINEST = 1 << 22  # samples. The width for more is too narrow for a few points to stand in
@@ -28,12 +32,13 @@ def balanced_width(axes: int, count: float) -> float:
 
 
 def choose_sigma(
-    points: Array, step: float = math.nan, weights: Array | None = None
+    points: Array, step: float = math.nan, weights: Array | None = None, share: float | None = None
 ) -> float | None:
     """The `balanced_width` for (axes, n) points, or None if they are all the same.
 
     It never goes below 0.7 of a quantiser's step, which is found unless it is given.
     `weights` say how many samples each point stands for, and leave the median where it is.
+    `share` asks for another fraction of the deviation.
     """
     axes, count = points.shape
     few = points
@@ -47,9 +52,8 @@ def choose_sigma(
         return None
     deviations, steps = np.transpose(spreads)
     # The narrower axis decides: it is the one that smoothing would blur.
-    sigma = deviations.min() * balanced_width(
-        axes, count if weights is None else min(weights.sum(), _FINEST)
-    )
+    samples = count if weights is None else min(weights.sum(), _FINEST)
+    sigma = deviations.min() * (share or balanced_width(axes, samples))
     step = step if step >= 0 else steps.min()
     return float(np.clip(max(sigma, STEP_WIDTH * step), _SMALLEST, _LARGEST))
 

@@ -11,7 +11,7 @@ from renyiflow import rules
 from renyiflow.devices import INSTALL
 from renyiflow.errors import DeviceError
 from renyiflow.gpu.translate import to_cuda
-from renyiflow.numerics import group_rules
+from renyiflow.numerics import divergence_rules, group_rules
 
 DeviceArray = Any
 
@@ -34,6 +34,7 @@ def assemble(is_wide: bool, declaration: str, files: Sequence[str], **constants:
             *map(_read, ["device.cuh", "lanes.cuh"]),
             to_cuda(rules, "double"),
             to_cuda(group_rules, "Point"),
+            to_cuda(divergence_rules, "Point"),
             declaration,
             *map(_read, files),
         ]

@@ -13,17 +13,19 @@ _NUMBERS = {"double": "f8", "float": "f4", "int": "i4"}
 class Struct:
     """Fields are given in groups of one C type. Any other type is an `Index` or a pointer."""
 
-    def __init__(self, name: str, groups: dict[str, "str | Struct"], **lengths: int) -> None:
+    def __init__(
+        self, name: str, groups: dict[str, "str | Struct"], **lengths: int | tuple[int, int]
+    ) -> None:
         kinds = {field: kind for fields, kind in groups.items() for field in fields.split()}
         self.name = name
         self.dtype: np.dtype[Any] = np.dtype(
-            [
-                (field, _dtype(kind), (lengths[field],) if field in lengths else ())
-                for field, kind in kinds.items()
-            ],
+            [(field, _dtype(kind), lengths.get(field, ())) for field, kind in kinds.items()],
             align=True,
         )
-        sizes = {field: f"[{length}]" for field, length in lengths.items()}
+        sizes = {
+            field: "".join(f"[{each}]" for each in np.ravel(length))
+            for field, length in lengths.items()
+        }
         members = "".join(
             f"  {getattr(kind, 'name', kind)} {field}{sizes.get(field, '')};\n"
             for field, kind in kinds.items()
@@ -50,7 +52,8 @@ def fill(record: Any, **fields: Any) -> None:
 RECORD = Struct(
     "Record",
     {"seen head reading scale overlap width variance potential": "double"},
-    scale=len(Scale._fields),
+    scale=(2, len(Scale._fields)),  # and the width, for each of up to two dimensions
+    width=2,
     overlap=len(Overlap._fields),
 )
 ATTEMPT = Struct("Attempt", {"valid_in_lead valid is_wrong": "int"})  # at a piece of time
@@ -76,6 +79,9 @@ ARGUMENTS = Struct(
         "input_time_stride": "int",
         "stages": STAGE,  # a scaler, an estimator, or one and then the other
         "lags": "const int*",
+        "references": "const Point*",  # a divergence's, with a row for each channel or one for all
+        "reference_facts": "const double*",  # each row's width and logarithm
+        "reference_rows": "Index",
         "pieces piece_length lead round": "Index",
         "attempts": "Attempt*",
         "output": "char*",  # for `kept` times from `first_kept`
@@ -93,10 +99,12 @@ def _place(field: str, of_scale: str = Scale._fields[0]) -> int:
 
 # When two records are compared, positions are measured in deviations, and the rest by their size.
 _POSITIONS = sum(1 << _place("scale", name) for name in Scale._fields if name[-2:] in ("_x", "_y"))
+_POSITIONS |= _POSITIONS << len(Scale._fields)
 DECLARATION = "\n".join(
     [
         *(struct.declaration for struct in (RECORD, ATTEMPT, STAGE, ARGUMENTS)),
         f"enum {{ FIRST_COMPARED = {_place('scale')}, POSITION_FIELDS = {_POSITIONS}, "
-        f"DEVIATION_FIELD = {_place('scale', 'deviation')} }};",
+        f"DEVIATION_FIELD = {_place('scale', 'deviation')}, "
+        f"SCALE_FIELDS = {len(Scale._fields)} }};",
     ]
 )

@@ -2,7 +2,8 @@
 // leaves out invalid samples, hands groups of the rest to the stages, and writes what they give.
 
 constexpr int FIRST_RING = IS_SCALED ? 0 : RING;
-constexpr int FIRST_POINTS = AXES * History<FIRST_RING, 1>::LENGTH, LAST_POINTS = AXES * History<RING, 1>::LENGTH;
+constexpr int ALL_AXES = DIMENSIONS * AXES;
+constexpr int FIRST_POINTS = ALL_AXES * History<FIRST_RING, 1>::LENGTH, LAST_POINTS = ALL_AXES * History<RING, 1>::LENGTH;
 
 // The state of one channel, in each stage.
 struct Row {
@@ -30,24 +31,24 @@ __device__ inline void copy(const T* from, T* to, int count) {
 }
 
 // The 32 samples from `at`. Those from `stop` on read as invalid.
-__device__ inline Group read_input(const Arguments& s, Index channel, int at, int stop) {
-  const auto on = [&](int axis) {
+__device__ inline Groups read_input(const Arguments& s, Index channel, int at, int stop) {
+  const auto on = [&](int dimension, int axis) {
     return lanes::each([&](int time) {
-      const char* sample = s.input + channel * s.input_row_stride + Index(time) * s.input_time_stride;
+      const char* sample = s.input + (channel * DIMENSIONS + dimension) * s.input_row_stride + Index(time) * s.input_time_stride;
       return time < stop ? ((const Point*)sample)[axis] : Point(NOT_A_NUMBER);
     }, lanes::numbers() + at);
   };
-  return {on(0), AXES == 2 ? on(1) : 0};
+  return by_dimension([&](int dimension) { return Group{on(dimension, 0), AXES == 2 ? on(dimension, 1) : 0}; });
 }
 
 // After a group that began in an earlier stretch, or that ended before the samples read for it.
-__device__ inline Group read_again(const Arguments& s, Index channel, int at, int stop) {
+__device__ inline Groups read_again(const Arguments& s, Index channel, int at, int stop) {
   return read_input(s, channel, at, stop);
 }
 
 // Of the next 32 samples, those up to the one that fills the group.
 struct Intake {
-  Group group;
+  Groups groups;
   unsigned valid;  // a bit for each sample
   int used, count;  // samples, and the lanes of the group that are now filled
   bool is_whole;  // each sample is in its own lane
@@ -63,20 +64,24 @@ __device__ inline lanes::Votes is_set(unsigned bits) {
 }
 
 template <typename History>
-__device__ inline Intake pack(Group samples, unsigned valid, int left, int filled, History history) {
+__device__ inline Intake pack(Groups samples, unsigned valid, int left, int filled, History history) {
   const auto places = ranks(valid, filled);
   const auto is_used = (lanes::numbers() < left) & (lanes::where(is_set(valid), places - 1, places) < GROUP);
   lanes::synchronise();
-  history.write(is_used & is_set(valid), places + (History::HELD - 1), samples);
+#pragma unroll
+  for (int dimension = 0; dimension < DIMENSIONS; ++dimension) {
+    history.of(dimension).write(is_used & is_set(valid), places + (History::HELD - 1), samples.of[dimension]);
+  }
   lanes::synchronise();
   const int used = __popc(lanes::bits(is_used)), count = lesser(filled + __popc(valid), GROUP);
-  return {history.read(History::HELD), valid, used, count, false};
+  return {by_dimension([&](int dimension) { return history.of(dimension).read(History::HELD); }), valid, used, count, false};
 }
 
 template <typename History>
-__device__ inline Intake take_in(Group samples, int left, int filled, History history) {
+__device__ inline Intake take_in(Groups samples, int left, int filled, History history) {
   const Point bound = sizeof(Point) == 4 ? UNBOUNDED : rules::LARGEST_SAMPLE;
-  const auto is_valid = (lanes::magnitude(samples.x) < bound) & (lanes::magnitude(samples.y) < bound);
+  const auto is_within = [=](Group each) { return (lanes::magnitude(each.x) < bound) & (lanes::magnitude(each.y) < bound); };
+  const auto is_valid = is_within(samples.of[0]) & is_within(samples.of[DIMENSIONS - 1]);
   if (lanes::all(is_valid) && !filled) return {samples, ~0u, GROUP, GROUP, true};
   return pack(samples, lanes::bits(is_valid), left, filled, history);
 }
@@ -120,22 +125,23 @@ template <typename Estimator, typename History>
 __device__ inline int take_groups(const Arguments& s, Index channel, Row row, History history, int at, int stop, bool reports) {
   Record& record = *row.records[LAST];
   Scaler scaler(s.stages[0], *row.records[0]);
-  Estimator estimator(s, record);
+  Estimator estimator(s, record, channel);
   Position position = {Index(record.seen), int(record.head)};
   float reading = record.reading;
 
-  Group samples = read_input(s, channel, at, stop);
+  Groups samples = read_input(s, channel, at, stop);
   while (at < stop) {
-    const Group ahead = read_input(s, channel, at + GROUP, stop);  // on its way during the work
+    const Groups ahead = read_input(s, channel, at + GROUP, stop);  // on its way during the work
     const int filled = IS_LITERAL ? 0 : unsigned(position.seen) % GROUP;
     const Intake in = take_in(samples, stop - at, filled, history);
     const bool has_more = in.count > filled;
-    const Group group = IS_SCALED ? scaler.take(in.group, in.count == GROUP) : in.group;
+    const Group group = IS_SCALED ? scaler.take(in.groups.of[0], in.count == GROUP) : in.groups.of[0];
     if (RING) {
       Shares readings = reading;
       if (has_more) {
         if (!filled) estimator.begin_group(s.given_steps ? given_step(s, channel, at + __ffs(in.valid) - 1) : -1);
-        if (!estimator.take(IS_SCALED ? bounded(group) : group, in.count, history, position, readings)) break;
+        const Groups groups = {{IS_SCALED ? bounded(group) : group, in.groups.of[1]}};
+        if (!estimator.take(groups, in.count, history, position, readings)) break;
         position.head -= position.head < RING ? 0 : RING;
       }
       if (reports) report(s, channel, at, in.used, in.is_whole ? readings : unpack(readings, in, filled, reading), 1, 0);
@@ -170,13 +176,17 @@ __device__ inline void advance_row(const Arguments& s, Index channel, Row row, i
   if (IS_SHARED) copy<1, PITCH>(row.points[LAST], history.points, LAST_POINTS);
   // A part-filled group was left with the first stage: in a scaler, or at the head of the ring.
   const History<FIRST_RING, 1> first = {row.points[0]};
-  for (int axis = 0; axis < AXES && RING; ++axis) {
+  for (int axis = 0; axis < ALL_AXES && RING; ++axis) {
     copy<1, PITCH>(&first.at(axis, row.records[0]->head), &history.at(axis, history.HELD), GROUP);
   }
 
   if constexpr (IS_LITERAL) {
     at = take_groups<Literal<float>>(s, channel, row, history, at, stop, reports);
     if (at < stop) take_groups<Literal<double>>(s, channel, row, history, at, stop, reports);
+  } else if constexpr (REFERENCE_SIZE > 0) {
+    take_groups<Divergence>(s, channel, row, history, at, stop, reports);
+  } else if constexpr (DIMENSIONS == 2) {
+    take_groups<Information>(s, channel, row, history, at, stop, reports);
   } else {
     take_groups<Guarded>(s, channel, row, history, at, stop, reports);
   }

@@ -42,7 +42,8 @@ __device__ inline bool follows_on(const Arguments& s, const Piece& piece) {
     is_alike &= began.seen == ended.seen;
     for (int field = FIRST_COMPARED + lanes::member(); field < sizeof(Record) / sizeof(double); field += TEAM) {
       const double ours = ((const double*)&began)[field], theirs = ((const double*)&ended)[field];
-      const double unit = POSITION_FIELDS >> field & 1 ? ((const double*)&ended)[DEVIATION_FIELD] : fabs(theirs);
+      const int deviation = DEVIATION_FIELD + (field - FIRST_COMPARED) / SCALE_FIELDS * SCALE_FIELDS;
+      const double unit = POSITION_FIELDS >> field & 1 ? ((const double*)&ended)[deviation] : fabs(theirs);
       const double rounding = fabs(theirs) * (sizeof(Point) == 4 ? 1e-7 : 2e-16);
       is_alike &= fabs(ours - theirs) <= ALIKE * unit + rounding || (ours != ours && theirs != theirs);
     }

@@ -26,6 +26,7 @@ class Stage:
         settings: Gives the rules' settings, for points of so many bytes.
         lead: The samples after which a state no longer matters.
         lags: The default estimator's table.
+        references: A divergence's points, and the width and logarithm of each of their rows.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Stage:
         settings: Callable[[int], tuple[float, ...]],
         lead: float,
         lags: Array | None = None,
+        references: tuple[Array, Array] | None = None,
     ) -> None:
         self._cupy = cupy = load_cupy()
         self._variant, self._settings, self._lead = variant, settings, lead
@@ -47,6 +49,7 @@ class Stage:
             self._records = cupy.asarray(records.view(np.float64))
             self._points = cupy.asarray(points)
             self._lags = 0 if lags is None else cupy.asarray(lags)
+        self._references, self._on_card = references, dict[Any, Any]()
 
     @property
     def records(self) -> Array:
@@ -82,8 +85,9 @@ class Stage:
             return scaled
 
     def estimate(self, samples: Any, steps: Any, keep: range, scaler: "Stage | None" = None) -> Any:
-        """Entropies at the times in `keep`: on the device only if the samples are."""
+        """Readings at the times in `keep`: on the device only if the samples are."""
         with explaining_failure():
+            channels, samples = len(samples), samples.reshape(-1, samples.shape[-1])
             stages = [scaler, self] if scaler else [self]
             arguments, variant, dtype = self._prepare(stages, samples)
             if steps is not None:
@@ -93,7 +97,7 @@ class Stage:
                     self._cupy.asarray(steps, np.float32), samples.shape
                 )
                 arguments["steps_row_stride"], arguments["steps_time_stride"] = steps.strides
-            on_host, shape = isinstance(samples, np.ndarray), (len(samples), len(keep))
+            on_host, shape = isinstance(samples, np.ndarray), (channels, len(keep))
             entropies = np.empty(shape) if on_host else self._cupy.empty(shape, np.float32)
             done = 0
             for times, batch in self._feeder.batches(samples, dtype):
@@ -115,6 +119,16 @@ class Stage:
         is_wide = not fits_float32(samples.dtype) or any(s._points.itemsize == 8 for s in stages)
         real = np.dtype(np.float64 if is_wide else np.float32)
         arguments = layout.ARGUMENTS.packed(lags=self._lags)
+        if self._references:
+            if real not in self._on_card:
+                points, facts = self._references
+                most = float(np.finfo(real.str).max)
+                points = points.clip(-most, most).astype(real)
+                self._on_card = {real: (self._cupy.asarray(points), self._cupy.asarray(facts))}
+            points, facts = self._on_card[real]
+            layout.fill(
+                arguments, references=points, reference_facts=facts, reference_rows=len(facts)
+            )
         for stage, fields in zip(stages, arguments["stages"][0], strict=False):
             stage._points = stage._points.astype(real, copy=False)
             settings = stage._settings(real.itemsize)
@@ -142,7 +156,7 @@ class Stage:
         kept: range,
         output: Any,
     ) -> None:
-        channels, length = batch.shape
+        channels, length = len(batch) // variant.dimensions, batch.shape[1]
         batch = batch if abs(batch.strides[1]) < 2**31 else batch.copy()
         layout.fill(arguments, input=batch, channels=channels, length=length, kept=len(kept))
         arguments["input_row_stride"], arguments["input_time_stride"] = batch.strides

@@ -8,6 +8,16 @@ struct Group {
   Lanes x, y;
 };
 
+// The same times in each dimension.
+struct Groups {
+  Group of[2];
+};
+
+template <typename Function>
+__device__ inline Groups by_dimension(Function f) {
+  return {{f(0), DIMENSIONS == 2 ? f(1) : Group{0, 0}}};
+}
+
 // A row's points on each axis: a ring of SIZE, a copy of its start so that no read has to wrap, and
 // the group that is being filled. In shared memory the teams' points alternate, which keeps
 // them to different banks.
@@ -17,6 +27,8 @@ struct History {
   Point* points;
 
   __device__ Point& at(int axis, int index) const { return points[(axis * LENGTH + index) * PITCH]; }
+
+  __device__ History of(int dimension) const { return {&at(dimension * AXES, 0)}; }
 
   __device__ Group read(int first) const { return read(&at(0, first)); }
 
@@ -69,7 +81,34 @@ __device__ inline const Real* settings_as(const Stage& stage) {
   return sizeof(Real) == 4 ? (const Real*)stage.narrow_settings : (const Real*)stage.settings;
 }
 
-// What the scaler and the default estimator share.
+// The history's places for this group's lags, in bytes, which saves a shift for each.
+template <typename History>
+__device__ inline const int* lag_places(const int* table, History history, Position position, int age, int nearest) {
+  __shared__ __align__(16) int all_places[TEAMS][(WINDOW + 3) / 4 * 4];
+  int* places = all_places[threadIdx.x / TEAM];
+  const int cycled = SLOTS - 1 + int(unsigned(position.seen) / GROUP % CYCLE);
+  const int* lags = table + (age < SLOTS - 1 ? age : cycled) * WINDOW;
+  lanes::synchronise();
+#pragma unroll
+  for (int first = 0; first < WINDOW; first += TEAM) {
+    if (const int index = first + lanes::member(); index < WINDOW) {
+      const int place = position.head - (lags[index] > nearest ? lags[index] : nearest);
+      places[index] = (const char*)&history.at(0, place < 0 ? place + RING : place) - (const char*)history.points;
+    }
+  }
+  return places;
+}
+
+template <typename History>
+__device__ inline Shares values_at(Group group, History history, int place, Lanes gain) {
+  return kernel_values<float>(group, history.read((const Point*)((const char*)history.points + place)), gain);
+}
+
+__device__ inline bool is_kept(Point age, Position position) {
+  return THINNING == 1 || age == 0 || group_rules::is_sampled(position.seen / GROUP, THINNING, SLOTS);
+}
+
+// What the scaler and the default estimators share.
 struct Tracker {
   group_rules::Settings settings;
   Scale scale;
@@ -77,7 +116,7 @@ struct Tracker {
   __device__ Tracker(const Stage& stage, const Record& record) {
     settings.load_from(settings_as<Point>(stage));
     settings.axes = settings.all_axes = AXES;  // constants, to the compiler
-    scale.load_from(record.scale);
+    scale.load_from(record.scale[0]);
   }
 };
 
@@ -85,7 +124,7 @@ struct Tracker {
 struct Scaler : Tracker {
   using Tracker::Tracker;
 
-  __device__ void save(Record& record) const { scale.save_to(record.scale); }
+  __device__ void save(Record& record) const { scale.save_to(record.scale[0]); }
 
   __device__ Group take(Group group, bool is_full) {
     const Point gain = group_rules::scaler_gain(scale, settings);
@@ -103,16 +142,16 @@ struct Guarded : Tracker {
   Point width;
   Shares ones;
 
-  __device__ Guarded(const Arguments& s, const Record& record)
+  __device__ Guarded(const Arguments& s, const Record& record, Index)
       : Tracker(s.stages[LAST], record),
         table(s.lags),
-        width(record.width),
+        width(record.width[0]),
         ones(lanes::faded_sums(Shares(1), settings.keep)) {
     overlap.load_from(record.overlap);
   }
 
   __device__ void save(Record& record) const {
-    scale.save_to(record.scale), overlap.save_to(record.overlap), record.width = width;
+    scale.save_to(record.scale[0]), overlap.save_to(record.overlap), record.width[0] = width;
   }
 
   __device__ void begin_group(Point given_step) {
@@ -124,27 +163,14 @@ struct Guarded : Tracker {
 
   template <typename History>
   __device__ group_rules::Readings compare(Group group, History history, Position position) const {
-    __shared__ __align__(16) int all_places[TEAMS][(WINDOW + 3) / 4 * 4];
-    int* places = all_places[threadIdx.x / TEAM];  // in bytes, which saves a shift for each lag
-    const int cycled = SLOTS - 1 + int(unsigned(position.seen) / GROUP % CYCLE);
-    const int* lags = table + (scale.age < settings.oldest ? int(scale.age) : cycled) * WINDOW;
-    const int nearest = group_rules::nearest_lag(scale);
-    lanes::synchronise();
-#pragma unroll
-    for (int first = 0; first < WINDOW; first += TEAM) {
-      if (const int index = first + lanes::member(); index < WINDOW) {
-        const int place = position.head - (lags[index] > nearest ? lags[index] : nearest);
-        places[index] = (const char*)&history.at(0, place < 0 ? place + RING : place) - (const char*)history.points;
-      }
-    }
+    const int* places = lag_places(table, history, position, scale.age, group_rules::nearest_lag(scale));
     history.push(position.head, group);
 
     const Lanes gain = Point(ROOT_SLOPE) / width;
     Shares sums = 0, squares = 0;
 #pragma unroll(sizeof(Point) == 4 ? GROUP : 4)
     for (int index = 0; index < WINDOW; ++index) {
-      const Group others = history.read((const Point*)((const char*)history.points + places[index]));
-      const Shares values = kernel_values<float>(group, others, gain);
+      const Shares values = values_at(group, history, places[index], gain);
       sums = sums + values, squares = values * values + squares;
     }
     const Point volume = group_rules::log_volume(width, settings);
@@ -153,7 +179,8 @@ struct Guarded : Tracker {
 
   // The group's first `count` lanes are filled. Readings are left as they are until there is a scale.
   template <typename History>
-  __device__ bool take(Group group, int count, History history, Position& position, Shares& readings) {
+  __device__ bool take(Groups groups, int count, History history, Position& position, Shares& readings) {
+    const Group group = groups.of[0];
     if (width > 0) {
       const group_rules::Readings found = compare(group, history, position);
       readings = found.entropies;
@@ -163,10 +190,9 @@ struct Guarded : Tracker {
     }
     if (count < GROUP) return true;
     const Point age = scale.age;
-    const bool is_kept =
-        THINNING == 1 || age == 0 || group_rules::is_sampled(position.seen / GROUP, THINNING, SLOTS);
-    scale = group_rules::track(scale, group.x, group.y, is_kept, settings);
-    if (is_kept || (scale.age == 1 && age != 1)) position.head += GROUP;
+    const bool stays = is_kept(age, position);
+    scale = group_rules::track(scale, group.x, group.y, stays, settings);
+    if (stays || (scale.age == 1 && age != 1)) position.head += GROUP;
     return true;
   }
 };
@@ -180,7 +206,7 @@ struct Literal {
   RunningOf<Real> variance, potential;
   Reals fading, faded;  // (1 − λ)^(lane + 1), and 1 less that
 
-  __device__ Literal(const Arguments& s, const Record& record) : fading(0), faded(0) {
+  __device__ Literal(const Arguments& s, const Record& record, Index) : fading(0), faded(0) {
     const Real* settings = settings_as<Real>(s.stages[LAST]);  // as in rules.Settings
     forgetting = settings[0], keep = 1 - forgetting, sigma_squared = settings[1];
     fading = lanes::faded_sums(lanes::where(lanes::numbers() < 1, Reals(keep), 0), keep);
@@ -223,7 +249,8 @@ struct Literal {
 
   // Returns false, and takes nothing, if float32 has not the range for this group.
   template <typename History>
-  __device__ bool take(Group group, int count, History history, Position& position, Shares& readings) {
+  __device__ bool take(Groups groups, int count, History history, Position& position, Shares& readings) {
+    const Group group = groups.of[0];
     RunningOf<Real> next_variance = variance, next_potential = potential;
     const Reals x = lanes::as<Real>(group.x), y = lanes::as<Real>(group.y);
     Reals tracked = 1, variances = sigma_squared;

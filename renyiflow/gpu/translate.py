@@ -30,7 +30,12 @@ def to_cuda(module: ModuleType, real: str) -> str:
         f"[[maybe_unused]] constexpr Real {name} = {value!r};" for name, value in constants.items()
     ]
     for node in ast.parse(inspect.getsource(module)).body:
-        if isinstance(node, ast.ClassDef):
+        if isinstance(node, ast.ImportFrom) and str(node.module).endswith("_rules"):
+            home = str(node.module).rpartition(".")[2]
+            lines += [
+                f"using {home}::{each.name};" for each in node.names if each.name != "Running"
+            ]
+        elif isinstance(node, ast.ClassDef):
             lines.append(_struct(node))
         elif isinstance(node, ast.FunctionDef):
             lines.append(_function(node))

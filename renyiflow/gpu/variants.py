@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from renyiflow.gpu import card, layout
+from renyiflow.numerics.divergence_rules import STRIDE
 from renyiflow.numerics.groups import CYCLE
 from renyiflow.numerics.lanes import GROUP
 
@@ -21,6 +22,8 @@ class Variant(NamedTuple):
     thinning: int = 1
     is_literal: bool = False
     is_tracked: bool = False
+    dimensions: int = 1  # two for mutual information, which reads a row of each stream
+    reference_size: int = 0  # its points, for a divergence
 
     @property
     def ring(self) -> int:
@@ -33,7 +36,14 @@ class Variant(NamedTuple):
 
     def shared_bytes(self, team: int) -> int:
         """Of the histories of a warp's teams."""
-        return card.NARROW // team * self.axes * self.row_length * (8 if self.is_wide else 4)
+        return (
+            card.NARROW
+            // team
+            * self.dimensions
+            * self.axes
+            * self.row_length
+            * (8 if self.is_wide else 4)
+        )
 
     @property
     def row_length(self) -> int:
@@ -44,8 +54,8 @@ class Variant(NamedTuple):
 def source(variant: Variant, is_split: bool) -> str:
     stages = variant.is_scaled + bool(variant.slots)
     constants = {name.upper(): value for name, value in variant._asdict().items()}
-    constants |= {"RING": variant.ring, "MIRROR": MIRROR, "CYCLE": CYCLE}
+    constants |= {"RING": variant.ring, "MIRROR": MIRROR, "CYCLE": CYCLE, "STRIDE": STRIDE}
     constants |= {"STAGES": stages, "LAST": stages - 1, "TEAM": variant.team}
     constants |= {"IS_SHARED": variant.shared_bytes(variant.team) <= _MOST_SHARED}
-    files = "stages.cuh", "row.cuh", "splitting.cu" if is_split else "advance.cu"
+    files = "stages.cuh", "divergences.cuh", "row.cuh", "splitting.cu" if is_split else "advance.cu"
     return card.assemble(variant.is_wide, layout.DECLARATION, files, **constants)

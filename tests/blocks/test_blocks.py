@@ -44,6 +44,8 @@ CASES = {
     "FrequencyShift": lambda: b.FrequencyShift(1234.5),
     "BandSearch": b.BandSearch,
     "ChangeSearch": b.ChangeSearch,
+    "Divergence": lambda: b.Stack(b.Map(np.real) | b.Divergence(np.arange(9) / 4, every=3)),
+    "MutualInformation": lambda: b.MutualInformation([(0, 0)], every=3),
     "Health": b.Health,
     "Select": lambda: b.Select([0, 0]),
     "Monitor": lambda: b.Monitor(2, frame=32),

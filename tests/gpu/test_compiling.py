@@ -25,6 +25,8 @@ FORMS = {
     "scaler": {"is_scaled": True},
     "both": {"slots": 49, "window": 32, "is_scaled": True},
     "thinned": {"slots": 2048, "window": 500, "thinning": 4},
+    "divergence": {"slots": 49, "window": 32, "reference_size": 1024},
+    "information": {"slots": 49, "window": 32, "dimensions": 2},
     "eq. 7": {"slots": 5, "window": 100, "is_literal": True},
     "eq. 9": {"slots": 33, "window": 1000, "is_literal": True, "is_tracked": True},
 }

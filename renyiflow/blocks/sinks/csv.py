@@ -13,6 +13,7 @@ from renyiflow.formats import decimals
 from renyiflow.storage.files import first_line
 
 _CELLS_AT_ONCE = 1 << 16
+_IN_NATS = "entropy", "divergence", "information"
 _LABEL_DECIMALS = [0, 9]  # of the sample and the seconds
 _NAMED = r"(?P<named>[^\W_]+)_\w+(?:,(?P=named)_\w+)+"
 _NUMBERED = r"(?P<numbered>\w+?)(?:_0)?(?:_i)?(?:,(?P=numbered)_\w+)*"
@@ -24,7 +25,7 @@ class CsvSink(FileSink):
 
     The columns are `sample` (its index at the source), `seconds` if the rate is known, and one for
     each channel, or two for I/Q. Several channels are told apart by name, as in `entropy_Pressure`,
-    or else by number. Entropy has six decimals; other samples keep every digit.
+    or else by number. Nats have six decimals; other samples keep every digit.
     """
 
     state_fields: ClassVar = {"clock": "_clock"}
@@ -63,7 +64,7 @@ class CsvSink(FileSink):
         rows = max(1, _CELLS_AT_ONCE // len(samples))
         for first in range(0, chunk.length, rows):
             *these, values = (each[..., first : first + rows] for each in (*labels, samples))
-            if chunk.quantity == "entropy" and decimals.fits(table := np.vstack([*these, values])):
+            if chunk.quantity in _IN_NATS and decimals.fits(table := np.vstack([*these, values])):
                 places = _LABEL_DECIMALS[: len(labels)] + [6] * len(samples)
                 self.file.append(decimals.as_csv(table, places))
             else:

@@ -30,6 +30,12 @@ _SIGNED: dict[str, dict[str, Any]] = {  # how each format is made to carry it
 _LARGEST = 1 << 26  # bytes, which none of our pictures reaches
 _MOST_LINES, _MOST_EVENTS = 8, 2000
 _MOST_NAMES, _LONGEST_NAME = 32, 24  # channels on a heat map, and characters
+_QUANTITIES = {
+    "entropy": "Quadratic Rényi entropy (nats)",
+    "divergence": "Divergence (nats)",
+    "information": "Mutual information (nats)",
+}
+XXONGEST_NAME = 32, 24  # channels on a heat map, and characters
 _SIGNAL_COLOUR, _FAULT_COLOUR = "#ff2d55", "#ff9500"
 
 
@@ -116,7 +122,7 @@ class PlotSink(Sink):
         unit = 1 / first.rate if first.rate else first.decimation
         edges = first.start - first.delay / first.decimation + np.arange(columns + 1) * view.width
         edges *= unit
-        label = "Quadratic Rényi entropy (nats)" if first.quantity == "entropy" else first.quantity
+        label = _QUANTITIES.get(first.quantity, first.quantity)
         axes.set_xlabel("Time (s)" if first.rate else "Sample")
         means = view.means[:, :columns]
         if view.channels > _MOST_LINES or self._levels is not None:

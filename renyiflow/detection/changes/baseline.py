@@ -101,7 +101,7 @@ def _lulls(runs: Array, baselines: Array, size: int) -> Array:
     usual = baselines["usual"]["means"][:, FRAME:].mean(axis=1)
     sums = np.cumsum(runs[..., features.FIRST_FEATURES[SPREAD]], axis=1)
     falls = np.full((len(runs), len(WINDOWS)), np.inf)
-    for number, window in enumerate(WINDOWS[2 * WINDOWS <= size * runs.shape[1]]):
+    for number, window in enumerate(WINDOWS[size * runs.shape[1] >= 2 * WINDOWS]):
         least = (sums[:, window // size :] - sums[:, : -window // size]).min(axis=1) / window
         falls[:, number] = usual - _LULL * (usual + least)
     return falls

@@ -7,6 +7,7 @@ import numpy as np
 from renyiflow.estimators.forgetting import guarded
 from renyiflow.estimators.forgetting.literal import config as literal
 from renyiflow.estimators.forgetting.memory import Memory
+from renyiflow.estimators.forgetting.reference import SIZES
 from renyiflow.gpu import layout
 from renyiflow.gpu.stage import Stage
 from renyiflow.gpu.variants import MIRROR, Variant
@@ -30,7 +31,7 @@ class CudaEngine:
     def advance(
         self, samples: Array, steps: Array | None, keep: slice, scaler: Stage | None = None
     ) -> Any:
-        return self.stage.estimate(samples, steps, range(samples.shape[1])[keep], scaler)
+        return self.stage.estimate(samples, steps, range(samples.shape[-1])[keep], scaler)
 
 
 class GuardedEngine(CudaEngine):
@@ -38,31 +39,49 @@ class GuardedEngine(CudaEngine):
         super().__init__(memory)
         shape, plan = memory.shape, config.plan(memory.shape)
         variant = Variant(
-            shape[1], slots=plan.slots, window=plan.table.shape[1], thinning=plan.thinning
+            shape[1],
+            slots=plan.slots,
+            window=plan.table.shape[1],
+            thinning=plan.thinning,
+            dimensions=shape[2],
+            reference_size=SIZES[shape[1]] if config.reference else 0,
         )
         memory.make_room(variant.ring, plan.slots, memory.history.dtype)
         records = np.zeros(shape[0], layout.RECORD.dtype)
         layout.fill(records, seen=memory.seen, head=memory.slot * GROUP, reading=memory.latest)
-        layout.fill(
-            records, scale=memory.scales[:, 0], overlap=memory.overlaps, width=memory.widths[:, 0]
+        self._dimensions, self._sums = shape[2], memory.overlaps.shape[1]
+        records["scale"][:, : shape[2]], records["width"][:, : shape[2]] = (
+            memory.scales,
+            memory.widths,
         )
+        records["overlap"][:, : self._sums] = memory.overlaps
         points = _mirrored(memory.history[..., : variant.ring])
-        lead = config.lead_on_gpu(shape)
+        lead, self._kind = config.lead_on_gpu(shape), config.memory
+        reference = config.reference
+        references = (
+            (reference.points, np.c_[reference.widths, reference.logs]) if reference else None
+        )
         self.stage = Stage(
-            variant, records, points, lambda size: config.settings(shape, size), lead, plan.table
+            variant,
+            records,
+            points,
+            lambda size: config.settings(shape, size),
+            lead,
+            plan.table,
+            references,
         )
 
     def export(self) -> Memory:
         records = self.stage.records
-        return Memory(
+        return self._kind(
             self.stage.points[..., :-MIRROR].copy(),
             slot=records["head"].astype(np.int64) // GROUP,
             seen=records["seen"].astype(np.int64),
             skipped=self.skipped,
-            scales=records["scale"][:, None].copy(),
-            widths=records["width"][:, None].copy(),
-            overlaps=records["overlap"].copy(),
             latest=records["reading"].copy(),
+            scales=records["scale"][:, : self._dimensions].copy(),
+            widths=records["width"][:, : self._dimensions].copy(),
+            overlaps=records["overlap"][:, : self._sums].copy(),
         )
 
 

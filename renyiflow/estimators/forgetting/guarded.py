@@ -4,12 +4,15 @@ import copy
 import dataclasses
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from renyiflow.errors import require_count, require_positive
 from renyiflow.estimators.forgetting import kernels, lags
 from renyiflow.estimators.forgetting.memory import Memory
+from renyiflow.estimators.forgetting.reference import Reference
 from renyiflow.numerics import groups
 from renyiflow.numerics.group_rules import Settings
 from renyiflow.numerics.lanes import GROUP
@@ -17,47 +20,71 @@ from renyiflow.numerics.samples import Array, axes_of, fits_float32, interleaved
 from renyiflow.numerics.threads import TILE_SAMPLES, get_threads, run_by_rows, run_jobs
 from renyiflow.state import State
 
+MAX_WINDOW = 1 << 20
+
 _SIGMAS = {1: 0.1, 2: 0.25}  # by the number of axes, as fractions of the tracked deviation
 _LEADS = 4  # in a piece at least, so that guessing is a small part of the work
 _LONGEST_COPY = 2 * TILE_SAMPLES  # of samples that the kernel cannot read as they lie
 _NO_STEPS = np.empty((0, 0, 0))
 
 
-def default_sigma(axes: int) -> float:
-    """The kernel's width, as a fraction of the tracked deviation.
-
-    Neighbours grow rare as axes are added. Past two, this is the width at which the kernel of a
-    pair of Gaussian samples has a deviation of about 8 times its mean, so readings stay as steady.
-    """
-    ratio = 64 ** (-2 / axes) / 2  # σ² / (2 + σ²)
-    return _SIGMAS.get(axes) or math.sqrt(2 * ratio / (1 - ratio))
-
-
-def default_gap(forgetting: float, axes: int) -> int:
-    """The nearest lags make oversampled noise read low, but a tone reads high without them.
-
-    So they are left out only while they hold little of the weight. With more than two axes they
-    may hold all of the overlap.
-    """
-    return min(int(0.0061 / forgetting), 3) if axes <= 2 else 0
-
-
 @dataclasses.dataclass(frozen=True)
 class Config:
+    """Other measures than entropy change its kernel, its defaults and what it remembers."""
+
+    memory: ClassVar[type[Memory]] = Memory
+    sums_for_each_lag: ClassVar[int] = 1
+    has_pairs_on_gpu: ClassVar[bool] = False
+
     forgetting: float
     window: int
     gap: int | None
     sigma: float | None
+    reference: Reference | None = None
+
+    @classmethod
+    def checked(cls, forgetting: float, window: int, gap: int | None, sigma: float | None) -> Self:
+        return cls(
+            require_positive("forgetting", forgetting, most=0.5),
+            require_count("window", window, most=MAX_WINDOW),
+            None if gap is None else require_count("gap", gap, least=0, most=MAX_WINDOW),
+            None if sigma is None else require_positive("sigma", sigma, 1e-4, 1e2),
+        )
+
+    def kernel(self, axes: int, dimensions: int) -> Callable[..., None]:
+        return kernels.kernel_for(axes, dimensions > 1)
+
+    def default_sigma(self, axes: int, dimensions: int) -> float:
+        """The kernel's width, as a fraction of the tracked deviation.
+
+        Neighbours grow rare as axes are added. Past two, this is the width at which the kernel of a
+        pair of Gaussian samples has a deviation of about 8 times its mean, so readings stay steady.
+        """
+        ratio = 64 ** (-2 / (axes * dimensions)) / 2  # σ² / (2 + σ²)
+        return _SIGMAS.get(axes * dimensions) or math.sqrt(2 * ratio / (1 - ratio))
+
+    def default_gap(self, axes: int, dimensions: int) -> int:
+        """The nearest lags make oversampled noise read low, but a tone reads high without them.
+
+        So they are left out only while they hold little of the weight. With more than two axes they
+        may hold all of the overlap.
+        """
+        return min(int(0.0061 / self.forgetting), 3) if axes * dimensions <= 2 else 0
 
     @property
     def lead(self) -> int:
         return groups.lead_for(self.forgetting) + (self.gap or 0)
 
     def parameters(self) -> dict[str, Any]:
-        return {"scale": "guarded"} | dataclasses.asdict(self)
+        given = {name: getattr(self, name) for name in ("forgetting", "window", "gap", "sigma")}
+        return (
+            {"scale": "guarded"}
+            | given
+            | ({"reference": self.reference.digest} if self.reference else {})
+        )
 
     def plan(self, shape: tuple[int, int, int]) -> lags.Lags:
-        gap = default_gap(self.forgetting, math.prod(shape[1:])) if self.gap is None else self.gap
+        gap = self.default_gap(*shape[1:]) if self.gap is None else self.gap
         return lags.plan(self.forgetting, self.window, gap, math.prod(shape))
 
     def lead_on_gpu(self, shape: tuple[int, int, int]) -> float:
@@ -71,16 +98,16 @@ class Config:
             axes,
             itemsize,
             dimensions=dimensions,
-            sigma=self.sigma or default_sigma(axes * dimensions),
+            sigma=self.sigma or self.default_sigma(axes, dimensions),
             lags=plan.table.shape[1],
             oldest=plan.slots - 1,
         )
 
     def fresh(self, channels: int, axes: int, dimensions: int) -> Memory:
-        return Memory.fresh(channels, axes, dimensions, np.dtype(np.float32))
+        return self.memory.fresh(channels, axes, dimensions, np.dtype(np.float32))
 
     def restored(self, state: State) -> Memory:
-        memory = Memory.restored(state)
+        memory = self.memory.restored(state)
         memory.check(self.plan(memory.shape).slots, self.settings(memory.shape, 8))
         return memory
 
@@ -89,7 +116,7 @@ class CpuEngine:
     def __init__(self, config: Config, memory: Memory) -> None:
         self._config, self._memory, self._plan = config, memory, config.plan(memory.shape)
         _, self._axes, dimensions = memory.shape
-        self._kernel = kernels.kernel_for(self._axes, dimensions > 1)
+        self._kernel = config.kernel(self._axes, dimensions)
         self._note_type()
 
     def _note_type(self) -> None:
@@ -131,6 +158,8 @@ class CpuEngine:
         """Take some of a call's samples into `memory`, from its `row` on."""
         scratch = np.empty(memory.history.shape[1], self._real), np.empty(2 * GROUP)
         state, row = tuple(vars(memory).values()), rows.start if row is None else row
+        reference = self._config.reference
+        references = [reference.of(rows, self._real)] if reference else []
         for start in range(times.start, times.stop, _LONGEST_COPY):
             stop = min(start + _LONGEST_COPY, times.stop)
             steps = _NO_STEPS
@@ -140,7 +169,9 @@ class CpuEngine:
             parts = interleaved(call.samples[rows, :, start:stop], self._axes, self._real)
             samples = parts, steps, call.out[rows]
             place = row, kept.start - start, kept.stop - start, kept.step
-            self._kernel(samples, place, state, tuple(self._plan), scratch, self._numbers)
+            self._kernel(
+                samples, place, state, tuple(self._plan), scratch, self._numbers, *references
+            )
 
     def _share_out(self, call: "_Call", count: int) -> None:
         """Cut each of a few long channels in time.
@@ -160,7 +191,7 @@ class CpuEngine:
             rows, memory = slice(row, row + 1), self._memory.row(row)
             if times.start:
                 before = call.samples[row, :, : times.start - lead]
-                memory = Memory.fresh(1, *memory.shape[1:], self._real)
+                memory = self._config.memory.fresh(1, *memory.shape[1:], self._real)
                 memory.make_room(slots * GROUP, slots, self._real)
                 memory.seen += seen[row] + count_valid(before)
                 silent = dataclasses.replace(call, kept=range(0))

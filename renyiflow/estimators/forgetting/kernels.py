@@ -18,35 +18,46 @@ from renyiflow.numerics.lanes import GROUP, Lanes
 from renyiflow.numerics.samples import Array
 from renyiflow.numerics.simd import LANES, Vector
 
-_ROOT_SLOPE = math.sqrt(-SLOPE)
-_AGE, _ONES = Scale._fields.index("age"), np.ones(GROUP, np.float32)
+ROOT_SLOPE = math.sqrt(-SLOPE)
+AGE, ONES = Scale._fields.index("age"), np.ones(GROUP, np.float32)
 _LEAST_VALUE = np.float32(1e-18 / GAUSSIAN_SCALE)  # the square of less would be a slow denormal
 _CACHE_LINE = 64  # bytes
 
 
 @inlined
 def _less_square(
-    total: Vector, points: Array, axis: int, at: int, other: int, gains: Array
+    total: Vector, points: Array, axis: int, at: int, others: Array, other: int, gains: Array
 ) -> Vector:
     # Distances are taken in the points' own type, so a large offset costs no precision.
-    along = (simd.load(points[axis], at) - simd.load(points[axis], other)) * gains[axis]
+    along = (simd.load(points[axis], at) - simd.load(others[axis], other)) * gains[axis]
     return simd.fma(-along, along, total)
 
 
 @inlined
-def _kernel_values(points: Array, at: int, other: int, gains: Array, all_axes: int) -> Vector:
+def kernel_values(
+    points: Array, at: int, others: Array, other: int, gains: Array, all_axes: int
+) -> Vector:
+    """Of sixteen pairs, as shares of the peak over `GAUSSIAN_SCALE`."""
     exponent = simd.splat(points.dtype.type(GAUSSIAN_TOP))
     # The first two axes stand outside the loop, which the compiler would not unroll.
-    exponent = _less_square(exponent, points, 0, at, other, gains)
+    exponent = _less_square(exponent, points, 0, at, others, other, gains)
     if all_axes > 1:
-        exponent = _less_square(exponent, points, 1, at, other, gains)
+        exponent = _less_square(exponent, points, 1, at, others, other, gains)
     for axis in range(2, all_axes):
-        exponent = _less_square(exponent, points, axis, at, other, gains)
+        exponent = _less_square(exponent, points, axis, at, others, other, gains)
     return add_gaussian(simd.splat(_LEAST_VALUE), simd.convert(exponent, np.float32))
 
 
 @inlined
-def _sum_lags(
+def group_values(points: Array, at: int, other: int, gains: Array, all_axes: int) -> Lanes:
+    low = kernel_values(points, at, points, other, gains, all_axes)
+    return lanes.joined(
+        low, kernel_values(points, at + LANES, points, other + LANES, gains, all_axes)
+    )
+
+
+@inlined
+def sum_lags(
     points: Array, at: int, size: int, lags: Array, nearest: int, gains: Array, all_axes: int
 ) -> tuple[Lanes, Lanes]:
     """Each sample's mean kernel value over the lags, and its mean square."""
@@ -54,8 +65,8 @@ def _sum_lags(
     for index in range(len(lags)):
         other = at - max(lags[index], nearest)
         other += size if other < 0 else 0
-        first = _kernel_values(points, at, other, gains, all_axes)
-        second = _kernel_values(points, at + LANES, other + LANES, gains, all_axes)
+        first = kernel_values(points, at, points, other, gains, all_axes)
+        second = kernel_values(points, at + LANES, points, other + LANES, gains, all_axes)
         low, low_squares = low + first, simd.fma(first, first, low_squares)
         high, high_squares = high + second, simd.fma(second, second, high_squares)
     share = GAUSSIAN_SCALE / len(lags)
@@ -74,6 +85,48 @@ def _take_whole_group(parts: Array, at: int, axes: int, points: Array, first: in
         if axes == 2:
             simd.store(points[2 * dimension + 1], first, y)
     return True
+
+
+@inlined
+def take(
+    parts: Array,
+    at: int,
+    axes: int,
+    all_axes: int,
+    points: Array,
+    first: int,
+    filled: int,
+    size: int,
+) -> tuple[int, int, bool]:
+    """Fill the group at `first` in a ring of `size`, as far as the samples from `at` allow.
+
+    Returns how far the samples and the ring have got, and whether each sample has its own lane.
+    """
+    stop, end = at + GROUP, first + GROUP
+    is_whole = not filled and axes * stop <= parts.shape[1]
+    is_whole = is_whole and _take_whole_group(parts, at, axes, points, first)
+    if not is_whole:
+        stop, end = groups.fill(parts, at, axes, points, first + filled, end)
+    if not first and points.shape[1] > size:
+        for axis in range(all_axes):
+            simd.store(points[axis], size, lanes.load(points[axis], 0))
+    return stop, end, is_whole
+
+
+@inlined
+def is_kept(age: float, seen: int, thinning: int, slots: int) -> bool:
+    return thinning == 1 or age == 0 or group_rules.is_sampled(seen >> 5, thinning, slots)
+
+
+@inlined
+def lag_row(age: float, seen: int, slots: int) -> int:
+    cycled = slots - 1 + (seen >> 5 & groups.CYCLE - 1)
+    return int(age) if age < slots - 1 else cycled
+
+
+@inlined
+def repeated(reading: float) -> Lanes:
+    return simd.convert(lanes.load(ONES, 0), np.float64) * reading
 
 
 @inlined
@@ -96,6 +149,24 @@ def _report(
             ]
 
 
+@inlined
+def deliver(
+    parts: Array, times: range, axes: int, found: Lanes, intake: tuple[int, int, bool],
+    reading: float, readings: Array, kept: range, done: int, out: Array,
+) -> tuple[int, float]:  # fmt: skip
+    """Write out what a group found. Returns the count of readings written, and the latest."""
+    (filled, taken, is_whole), next_kept = intake, kept.start + done * kept.step
+    if is_whole and kept.step == 1 and next_kept == times.start and times.stop <= kept.stop:
+        simd.store(out, done, found)
+        return done + GROUP, lanes.last(found)
+    simd.store(readings, LANES, found)
+    readings[LANES - 1 + filled], stop = reading, min(times.stop, kept.stop)
+    if next_kept < stop:
+        _report(parts, times, axes, readings, LANES - 1 + filled, kept, out)
+        done += (stop - 1 - next_kept) // kept.step + 1
+    return done, readings[LANES - 1 + filled + taken]
+
+
 @functools.cache
 def kernel_for(axes: int, is_joint: bool) -> Callable[..., None]:
     """With the counts as constants, the compiler unrolls the loops over them."""
@@ -115,7 +186,7 @@ def kernel_for(axes: int, is_joint: bool) -> Callable[..., None]:
         dimensions = all_parts.shape[1] if is_joint else 1
         settings: Settings = groups.with_axes(numbers, axes, axes * dimensions)
         length, size = all_parts.shape[2] // axes, slot_count * GROUP
-        ones = lanes.faded_sums(lanes.load(_ONES, 0), settings.keep)
+        ones = lanes.faded_sums(lanes.load(ONES, 0), settings.keep)
         row_lines = history[0].size * history.itemsize // _CACHE_LINE
         ahead = min(-(-row_lines * GROUP // length), 32) if len(all_parts) > 1 else 0
         for number in range(len(all_parts)):
@@ -132,26 +203,17 @@ def kernel_for(axes: int, is_joint: bool) -> Callable[..., None]:
                     line += 1
 
                 first, filled = slot * GROUP, seen & GROUP - 1
-                stop, end = at + GROUP, first + GROUP
-                is_whole = not filled and stop <= length
-                is_whole = is_whole and _take_whole_group(parts, at, axes, points, first)
-                if not is_whole:
-                    stop, end = groups.fill(parts, at, axes, points, first + filled, end)
-                if not slot and points.shape[1] > size:
-                    for axis in range(axes * dimensions):
-                        simd.store(points[axis], size, lanes.load(points[axis], 0))
+                stop, end, is_whole = take(
+                    parts, at, axes, axes * dimensions, points, first, filled, size
+                )
                 taken = end - first - filled
 
                 age, nearest, volume, has_scale = settings.oldest, 0.0, 0.0, True
                 for dimension in range(dimensions):
-                    age = min(age, scales[dimension, _AGE])
+                    age = min(age, scales[dimension, AGE])
                 if age == 1 and taken and not filled:  # the scale has just started again
                     overlap = Overlap(0.0, 0.0, 0.0, 0.0, 0.0)
-                is_kept = (
-                    thinning == 1
-                    or age == 0
-                    or group_rules.is_sampled(seen >> 5, thinning, slot_count)
-                )
+                stays = is_kept(age, seen, thinning, slot_count)
                 for dimension in range(dimensions):
                     scale, width = groups.load_scale(scales[dimension]), widths[dimension]
                     if taken and not filled:
@@ -165,38 +227,38 @@ def kernel_for(axes: int, is_joint: bool) -> Callable[..., None]:
                     nearest = max(nearest, group_rules.nearest_lag(scale))
                     volume += group_rules.log_volume(width, settings)
                     for axis in range(axes):
-                        gains[axes * dimension + axis] = _ROOT_SLOPE / width
+                        gains[axes * dimension + axis] = ROOT_SLOPE / width
                     if end == first + GROUP:
                         x, y = groups.stored_group(points, axes * dimension, first, axes)
-                        scale = group_rules.track(scale, x, y, is_kept, settings)
+                        scale = group_rules.track(scale, x, y, stays, settings)
                         groups.save(scale, scales[dimension])
-                        is_kept |= scale.age == 1 and age != 1
+                        stays |= scale.age == 1 and age != 1
 
                 if has_scale and taken:
-                    cycled = slot_count - 1 + (seen >> 5 & groups.CYCLE - 1)
-                    lags = table[int(age) if age < settings.oldest else cycled]
-                    means, squares = _sum_lags(
+                    lags = table[lag_row(age, seen, slot_count)]
+                    means, squares = sum_lags(
                         points, first, size, lags, int(nearest), gains, axes * dimensions
                     )
                     found = group_rules.recur(overlap, means, squares, ones, volume, settings)
                     entropies = simd.convert(found.entropies, np.float64)
                     overlap = found.overlap if end == first + GROUP else overlap
                 else:
-                    entropies = simd.convert(lanes.load(_ONES, 0), np.float64) * reading
+                    entropies = repeated(reading)
 
-                next_kept = kept.start + done * kept.step
-                if is_whole and kept.step == 1 and next_kept == at and stop <= kept.stop:
-                    simd.store(out, done, entropies)
-                    done, reading = done + GROUP, lanes.last(entropies)
-                else:
-                    simd.store(readings, LANES, entropies)
-                    readings[LANES - 1 + filled] = reading
-                    if next_kept < min(stop, kept.stop):
-                        times, lane = range(at, stop), LANES - 1 + filled
-                        _report(parts, times, axes, readings, lane, kept, out)
-                        done += (min(stop, kept.stop) - 1 - next_kept) // kept.step + 1
-                    reading = readings[LANES - 1 + filled + taken]
-                if end == first + GROUP and is_kept:
+                intake = filled, taken, is_whole
+                done, reading = deliver(
+                    parts,
+                    range(at, stop),
+                    axes,
+                    entropies,
+                    intake,
+                    reading,
+                    readings,
+                    kept,
+                    done,
+                    out,
+                )
+                if end == first + GROUP and stays:
                     slot = slot + 1 if slot + 1 < slot_count else 0
                 at, seen = stop, seen + taken
             skipped[row] += length - (seen - all_seen[row])

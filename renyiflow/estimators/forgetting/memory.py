@@ -1,7 +1,7 @@
 """What the default estimator remembers, whichever device runs it."""
 
 import dataclasses
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Memory:
     the first, so that any 32 samples in a row can be loaded at once.
     """
 
+    sums: ClassVar[Any] = Overlap  # the record that `overlaps` holds
+
     history: Array  # (channels, dimensions · axes, samples)
     slot: Array  # the group in it that is being filled
     seen: Array  # valid samples
@@ -41,7 +43,7 @@ class Memory:
             skipped=np.zeros(channels, np.int64),
             scales=groups.fresh_records(Scale, channels, dimensions),
             widths=np.zeros((channels, dimensions)),
-            overlaps=groups.fresh_records(Overlap, channels),
+            overlaps=groups.fresh_records(cls.sums, channels),
             latest=np.full(channels, np.nan),
         )
 
@@ -69,7 +71,7 @@ class Memory:
     def _by_name(self) -> dict[str, Array]:
         arrays = dict(vars(self))
         scales = groups.by_name(Scale, arrays.pop("scales"))
-        overlaps = groups.by_name(Overlap, arrays.pop("overlaps"))
+        overlaps = groups.by_name(self.sums, arrays.pop("overlaps"))
         arrays |= {f"scale_{name}": field for name, field in scales.items()}
         return arrays | {f"overlap_{name}": field for name, field in overlaps.items()}
 
@@ -98,7 +100,8 @@ class Memory:
             ("overlap_groups", settings.pair_weight),
             ("overlap_samples", 1 - settings.keep),
         ):
-            named[name].clip(0, 1.001 / max(weight, 1e-300), out=named[name])
+            if name in named:
+                named[name].clip(0, 1.001 / max(weight, 1e-300), out=named[name])
 
     def is_like(self, other: Self, slots: int) -> bool:
         """Whether the two lead to the same readings, to about 1e-6 nats."""
