@@ -120,7 +120,6 @@ def false_alarms(length=1 << 28, asked=(1000, 100, 10, 1)):
     )
     cases = {
         "White": (1, 1, np.asarray),
-        "White, real": (1, 1, np.real),
         "Coloured": (1, 1, scenes.coloured),
         "8-bit": (1, 1, lambda x: scenes.quantised(x, 2)),
         "White, cut into 4,096": (1, 4096, np.asarray),

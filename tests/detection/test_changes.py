@@ -136,6 +136,22 @@ def test_a_lasting_change_becomes_the_baseline_if_asked(rng):
     )
 
 
+@pytest.mark.parametrize("step", [lambda x: 3 * x, lambda x: x + 100])
+def test_a_burst_on_top_of_a_step(step, rng):
+    x = rng.normal(size=60_000)
+    x[30_000:31_000] *= 2
+    x[10_000:50_000] = step(x[10_000:50_000])
+    burst, whole = events_of(x)
+    assert right([burst], 30_000, 31_000, 50) == right([whole], 10_000, 50_000, 50) == 1
+
+
+def test_a_long_merge_keeps_the_ends(rng):
+    x = rng.normal(size=200_000)
+    x[10_000:11_000] += 3
+    x[40_000:41_000] += 3
+    assert right(events_of(x, merge=50_000), 10_000, 41_000, 32) == 1
+
+
 def test_missing_samples_are_no_change_and_hide_none(rng):
     x = 50 + rng.normal(size=(3, 30_000))
     x[0, 9000::3], x[1, 12_000:14_000], x[2, :5000] = np.nan, np.inf, np.nan
@@ -211,6 +227,7 @@ def test_events_do_not_depend_on_chunks_or_checkpoints(baseline, rng):
     x = rng.normal(size=(2, 30_000)).astype(np.float32)
     x[0, 5000:9000] += 2
     x[1, 7000:] *= 3
+    x[1, 13_000:13_500] += 9
     x[0, 20_000:20_300] -= 4
 
     def found(lengths):
@@ -225,6 +242,11 @@ def test_events_do_not_depend_on_chunks_or_checkpoints(baseline, rng):
         return events + [event for output in block.drain() for event in output.events]
 
     whole = found([])
-    assert [round(e["start"], -2) for e in whole if e["kind"] == "signal"] == [5000, 7000, 20_500]
+    assert [round(e["start"], -2) for e in whole if e["kind"] == "signal"] == [
+        5000,
+        *[13_000] * (not baseline),
+        7000,
+        20_500,
+    ]
     assert found(rng.integers(0, 500, 110)) == whole
     check_block(b.ChangeSearch, x[:, 3000:8000])

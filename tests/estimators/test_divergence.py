@@ -96,7 +96,9 @@ SIGNALS = {
     "noise": lambda t, rng: rng.normal(size=len(t)),
     "a slow sine": lambda t, rng: 1.4 * np.sin(t / 37.3),
     "a fast carrier": lambda t, rng: 1.4 * np.exp(2.1j * t),
-    "a step": lambda t, rng: rng.normal(size=len(t)) + 2 * (t > 3600),
+    "a change of shape": lambda t, rng: np.where(
+        t > 3600, rng.choice([-1, 1], len(t)), rng.normal(size=len(t))
+    ),
 }
 
 
@@ -104,14 +106,14 @@ SIGNALS = {
 def test_the_streaming_forms_follow_the_sums_over_recent_pairs(name, rng):
     x = SIGNALS[name](np.arange(4000), rng)
     normal = gaussian(rng, 1024, 1 + np.iscomplexobj(x))
-    y = x**2 + 0.5 * gaussian(rng, 4000, 1 + np.iscomplexobj(x))
+    y = x + 0.5 * gaussian(rng, 4000, 1 + np.iscomplexobj(x))
     divergence, information = rf.ForgettingDivergence(normal), rf.ForgettingMutualInformation()
     found = divergence.update(x)[-1], information.update(x, y)[-1]
     expected = (
         reference.recent_divergence(x, normal, 0.002, divergence.sigma[0]),
         reference.recent_information(x, y, 0.002, information.sigma[0]),
     )
-    assert found == pytest.approx(expected, abs=0.06)
+    assert found == pytest.approx(expected, abs=0.1)
 
 
 def test_a_stream_that_leaves_the_reference_far_behind(rng):

@@ -12,7 +12,8 @@ from renyiflow.blocks.monitor.searching import Searching
 from renyiflow.detection.changes import words
 from renyiflow.detection.changes.baseline import FEWEST
 from renyiflow.detection.changes.features import MEAN, SPREAD, TESTS
-from renyiflow.detection.changes.search import Change, Search, Settings
+from renyiflow.detection.changes.layers import LayeredSearch
+from renyiflow.detection.changes.search import Change, Settings
 from renyiflow.detection.rates import FALSE_ALARMS
 from renyiflow.errors import ParameterError, WiringError, require_count
 from renyiflow.events import Event
@@ -55,7 +56,7 @@ class ChangeSearch(Searching):
         self._normal = _as_baseline(baseline) if np.ndim(baseline) else None  # type: ignore[arg-type]
         length = baseline if self._normal is None else self._normal.shape[1]
         self._length = None if length is None else require_count("baseline", length, FEWEST)
-        self._search: Search | None = None
+        self._search: LayeredSearch | None = None
         self._dropouts = Dropouts()
 
     def _suits(self, chunk: Chunk) -> bool:
@@ -83,9 +84,9 @@ class ChangeSearch(Searching):
         self._end = part.ending()
         return events, lambda: self._take(part)
 
-    def _fresh(self, chunk: Chunk) -> Search:
+    def _fresh(self, chunk: Chunk) -> LayeredSearch:
         false_alarms, merge, settle = self._settings_for(chunk)
-        return Search(chunk.channels, Settings(false_alarms, self._length, merge, settle))
+        return LayeredSearch(chunk.channels, Settings(false_alarms, self._length, merge, settle))
 
     def _normal_for(self, chunk: Chunk) -> Array:
         assert self._normal is not None
@@ -104,8 +105,8 @@ class ChangeSearch(Searching):
     def _finish(self, is_last: bool = False) -> list[Event]:
         if not self._search:
             return []
-        changes = self._search.finish()
-        if is_last and not self._search.has_tested and not self.stopping.is_set():
+        changes = self._search.first.finish()
+        if is_last and not self._search.first.has_tested and not self.stopping.is_set():
             logger.warning("the samples ended before a baseline was complete, so none was tested")
         is_stopped = self.stopping.is_set()
         return self._events(

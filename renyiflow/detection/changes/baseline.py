@@ -20,7 +20,7 @@ from renyiflow.detection.changes.features import (
 )
 from renyiflow.numerics.samples import Array
 
-WINDOWS = FRAME * np.array([1, 2, 4, 8, 32, 128])  # samples, over which features are averaged
+WINDOWS = FRAME * np.array([1, 2, 4, 8, 16, 32, 128])  # samples, over which features are averaged
 FEWEST = 2 * FRAME  # valid samples in a baseline
 
 # Learning. Arrays have a value for each test.
@@ -31,6 +31,8 @@ _FINEST = 1e-6  # of a constant's size, as its deviation
 _LEAST_VARIANCE = np.array([0.25, 0.4, 0.4, 3.0])  # of a sample: rare values may have been missed
 # The standard errors by which an octave must differ from the one before, to be believed.
 _RISE, _FALL = np.array([2.3, 2.3, 2.3, 1.0]), 3.0
+# A rise that follows another is believed up to this factor, given so many degrees of freedom.
+_MOMENTUM, _WELL_KNOWN = 1.5, 70
 # Student's t has the baseline's length for its degrees of freedom, over the correlation time to
 # this power, and at least so many.
 _CAUTION, _FEWEST_DEGREES = 1.6, 8.0
@@ -38,13 +40,15 @@ _LULL = 0.25  # of the least spread that a window had in the baseline
 
 # Limits. Sizes are in scores, which are deviations of the baseline.
 _OCTAVES = 64  # of averaging time, from one sample on
-_LEAST_DEVIATION = np.array([0.008, 0.025, 0.03, 0.004])  # of any mean, so that trifles are ignored
+_LEAST_DEVIATION = np.array([0.008, 0.025, 0.02, 0.004])  # of any mean, so that trifles are ignored
 _DRIFT = np.array([0, 0, 80.0, 0])  # over its length: what a baseline is too short to show
 _WANDER = 50.0  # times the effect of correlation, in a baseline that nobody has vouched for
 _SKEW = np.array([1.5, 2.0, 0.5, 4.0])  # a mean of few samples has longer tails than a Gaussian
 _REST = 2.0  # times its mean, for what the lesser axes add to a sum of squares
 _CURVATURE = 0.03  # what a shift leaves in the density after its slope, for its fourth power
-_SHARES = 8 * len(WINDOWS) * len(TESTS)  # of the false alarms. A test has many tries in a window
+# Of the false alarms, for each window. It has several tries in its length, and only the mean's
+# tails are well known.
+_SHARES = 1 / (len(WINDOWS) * np.array([32, 32, 5, 32]))
 _HOLD = 0.8  # of the threshold in deviations, for an event that is open to go on
 
 BASELINE = np.dtype(
@@ -162,11 +166,15 @@ def _smoothed(densities: Array, degrees: Array) -> Array:
 
     None has less than half of that, which is how a tone falls away between its nulls.
     """
-    smoothed = densities.copy()
+    smoothed, is_rising = densities.copy(), np.zeros(densities.shape[:2], bool)
     for octave in range(1, len(degrees)):
         error, own = np.sqrt(2 / degrees[octave]), densities[..., octave]
         least, most = own * np.exp(-_RISE * error), own * np.exp(_FALL * error * (1 + error))
         before = smoothed[..., octave - 1]
+        likely = np.where(
+            is_rising & (degrees[octave] > _WELL_KNOWN), np.minimum(own, _MOMENTUM * before), 0
+        )
+        least, is_rising = np.maximum(least, likely), least > before
         smoothed[..., octave] = np.maximum(before.clip(least, most), before / 2)
     return smoothed
 
@@ -212,7 +220,7 @@ def limits(baselines: Array, elapsed: Array, chance: float, is_given: bool) -> t
     main = variances - white * (1 - baselines["concentration"][:, None])
     # The more the samples are correlated, the less can be trusted of the tails.
     degrees = baselines["degrees"][:, None, None, None]
-    chances = chance / _SHARES * WINDOWS[:, None] * (degrees / lengths[..., None]) ** 2
+    chances = chance * _SHARES * WINDOWS[:, None] * degrees / lengths[..., None]
     deviations = -special.ndtri(np.minimum(chances, 0.01)) * np.array([1, _HOLD])[:, None, None]
     student = np.sqrt(degrees * np.expm1(deviations**2 / (degrees - 0.5)))
     student = student * (1 + _SKEW * np.sqrt(np.minimum(variances / single, 1)))[:, None]

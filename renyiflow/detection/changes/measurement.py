@@ -26,6 +26,10 @@ class Finding(NamedTuple):
     usual_mean: float
     usual_deviation: float
 
+    @property
+    def is_quieter(self) -> bool:
+        return self.deviation * _WIDER < self.usual_deviation
+
 
 def _deviations(samples: Array, baseline: np.void) -> Array:
     """Of each sample but for the first frame, which they are compared with."""

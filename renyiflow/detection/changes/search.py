@@ -13,7 +13,7 @@ from renyiflow.detection.changes.measurement import Finding
 from renyiflow.detection.changes.windows import OPENED, RUNNING, WATCH
 from renyiflow.errors import ParameterError
 from renyiflow.numerics.samples import Array, fits_float32
-from renyiflow.numerics.threads import run_by_rows
+from renyiflow.numerics.threads import run_by_rows, run_jobs
 from renyiflow.state import State, Stateful, records_by_name
 
 OPENING = 2048  # samples in a first baseline, unless one is given
@@ -25,7 +25,7 @@ _RENEWAL = 1 << 21  # samples, at most, between one baseline and the next
 _PAUSES = 64, 4096  # samples, within an event
 _LOOK_BACK = 3  # windows, within which a change began before its alarm
 _PIECE = 1 << 18  # samples that are taken in at a time, over all channels
-_TOGETHER = 1 << 17  # samples that are learned from at a time
+_TOGETHER = 1 << 16  # samples that are learned from at a time
 
 
 class Settings(NamedTuple):
@@ -41,9 +41,17 @@ class Change(NamedTuple):
     stop: int
     finding: Finding
     began_stuck: bool  # on one value, as the baseline would not be
+    found_at: int = 0  # the index that had been reached when it was reported
     is_onset: bool = False  # it has just been noticed, and will be reported again
     is_lasting: bool = False  # it goes on, and is now the baseline
     is_cut_short: bool = False  # the samples ended before it was known to be over
+
+
+def in_order(changes: list[Change]) -> list[Change]:
+    """The same order however the samples were cut."""
+    return sorted(
+        changes, key=lambda each: (each.found_at, each.channel, each.start, not each.is_onset)
+    )
 
 
 class Search(Stateful):
@@ -87,7 +95,7 @@ class Search(Stateful):
         for first in range(0, samples.shape[1], piece):
             self._hold(samples[:, first : first + piece])
             found += self._search()
-        return [change for _, change in sorted(found, key=lambda each: (each[0], each[1].channel))]
+        return in_order(found)
 
     @property
     def has_tested(self) -> bool:
@@ -122,8 +130,7 @@ class Search(Stateful):
         widths = [(0, 0)] * (some.ndim - 1) + [(missing, 0)]
         return np.pad(some, widths, constant_values=np.nan) if missing else some
 
-    def _search(self) -> list[tuple[int, Change]]:
-        """Each change comes with the position at which it was found."""
+    def _search(self) -> list[Change]:
         watches, stop, found = self._watches, self._position // FRAME * FRAME, []
         merge = self._settings.merge
         pauses = *(_PAUSES if merge is None else (merge, merge)), self._reach // 2
@@ -137,14 +144,19 @@ class Search(Stateful):
             stopped = np.flatnonzero(watches["status"]).tolist()
             for channel in stopped:
                 attend = self._begin if watches["status"][channel] == OPENED else self._end
-                found.append((int(watches["tested"][channel]), attend(channel)))
+                found.append(self._dated(attend(channel)))
             watches["status"] = RUNNING
             is_due = (watches["tested"] == watches["due"]) & (watches["due"] <= stop)
             for now in np.unique(watches["due"][is_due]).tolist():
                 settled = self._review(np.flatnonzero(is_due & (watches["tested"] == now)), now)
-                found += [(now, change) for change in settled]
+                found += map(self._dated, settled)
             if not (stopped or is_due.any()):
                 return found
+
+    def _dated(self, change: Change) -> Change:
+        return change._replace(
+            found_at=self._index(self._watches["tested"][change.channel] - 1) + 1
+        )
 
     def _begin(self, channel: int) -> Change:
         watch = self._watches[channel]
@@ -171,6 +183,8 @@ class Search(Stateful):
     def _end(self, channel: int, now: int | None = None) -> Change:
         """`now` is given if the change is known to go on until then."""
         watch, (start, _) = self._watches[channel], self._open[channel]
+        if now is None and watch["tested"] - watch["alarmed"] > self._reach * 3 // 4:
+            now = int(watch["alarmed"])  # after so long a pause, the samples have gone
         if now is None:
             now, alarmed = int(watch["tested"]), int(watch["alarmed"])
             first = alarmed - 4 * max(int(WINDOWS[watch["window"]]), round(watch["wait"]))
@@ -189,9 +203,10 @@ class Search(Stateful):
         """A long change is described by the stretch in which it was greatest."""
         start, change = self._open[channel]
         first = max(start, int(self._watches["tested"][channel]) - self._reach)
-        finding = self._describe(channel, first, stop)
-        if first == start or finding.score > change.finding.score:
-            change = change._replace(finding=finding)
+        if first < stop:
+            finding = self._describe(channel, first, stop)
+            if first == start or finding.score > change.finding.score:
+                change = change._replace(finding=finding)
         self._open[channel] = start, change._replace(stop=self._index(stop - 1) + 1)
         return self._open[channel][1]
 
@@ -230,9 +245,7 @@ class Search(Stateful):
         return settled
 
     def _learn(self, channels: Array, first: int, stop: int) -> None:
-        for rows in np.array_split(
-            channels, -(-len(channels) // max(_TOGETHER // (stop - first), 1))
-        ):
+        def learn(rows: Array) -> None:
             learned = baseline.learn(self._between(rows, first, stop))
             rows, learned = rows[learned["length"] > 0], learned[learned["length"] > 0]
             self._quiet[rows[self._baselines["length"][rows] == 0]] = stop
@@ -240,6 +253,9 @@ class Search(Stateful):
             for name in "scoring", "usual":
                 self._watches[name][rows] = learned[name]
             self._watches["means"][rows] = 0
+
+        together = max(_TOGETHER // (stop - first), 1)
+        run_jobs(learn, np.split(channels, range(together, len(channels), together)))
 
     def _set_limits(self, channels: Array, due: Array) -> None:
         self._watches["due"][channels] = due
@@ -264,7 +280,7 @@ class Search(Stateful):
             self._opening = end // 3 // FRAME * FRAME
             self._watches["tested"] = self._watches["due"] = self._opening
         self._hold(np.full((len(self._watches), -end % FRAME), np.nan, np.float32))
-        found = [change for _, change in self._search()]
+        found = in_order(self._search())
         for channel in sorted(self._open):
             watch = self._watches[channel]
             goes_on = watch["tested"] - watch["alarmed"] < 2 * watch["wait"]
