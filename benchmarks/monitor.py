@@ -64,7 +64,7 @@ def by_channels(x):
         "Monitor, 1 core",
         "As separate inputs",
     )
-    for channels in 1, 4, 64, 1000, 4096, 65_536:
+    for channels in 4, 1000, 4096, 65_536:
         bank, monitor = (
             played(x, lambda kind=kind, n=channels: kind(n)) for kind in (b.Channeliser, b.Monitor)
         )
