@@ -1,8 +1,7 @@
 """An FFT that kernels can call, for powers of two from 32.
 
 It is Stockham's, on separate real and imaginary parts. Inside a kernel it shares the cache with the
-window before it and the powers after it, and the three take a third of the time that they do
-around SciPy's FFT.
+window before it and the powers after it, which a call to SciPy's FFT cannot.
 """
 
 import functools

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from renyiflow.detection.band import spectrogram
-from renyiflow.detection.band.grouping import Grouping, Relation
+from renyiflow.detection.band.grouping import Grouping
 from renyiflow.detection.band.measurement import Signal, measure
 from renyiflow.detection.band.noise_floor import NoiseFloor
 from renyiflow.detection.band.plan import Plan
+from renyiflow.detection.band.relations import Relation
 from renyiflow.detection.band.spurs import FAINT, is_spur
 from renyiflow.detection.band.tracks import Track
 from renyiflow.detection.band.window import Frames, Window

@@ -13,9 +13,7 @@ from renyiflow.numerics.samples import Array, interleaved
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import run_by_tile
 
-SLICES = (
-    8  # of a hop, each with its own power, for the ends of bursts that are shorter than a frame
-)
+SLICES = 8  # of a hop, each with its own power, for the ends of bursts shorter than a frame
 _LARGEST = 1e8  # amplitude, whose fourth power float32 can still sum
 _MOST_INVALID = 1 / 16  # of a frame's samples. So many zeros cost a signal 0.6 dB
 _AT_RAIL = 0.02  # of the values. Noise and unclipped tones put fewer at their greatest

@@ -101,9 +101,8 @@ class Track(Detection):
         overlap = (min(high, our_high) - max(low, our_low)) / min(high - low, our_high - our_low)
         has_moved = overlap > (0.3 if pause < -SLACK else -0.1) and powers <= _SAME_POWER
         is_turn = pause >= -SLACK and min(found.length, self.length) > SLACK
-        has_moved &= (
-            is_turn or ratio(*widths) < _CROSSING
-        ) and found.is_aftermath <= self.is_aftermath
+        has_moved &= is_turn or ratio(*widths) < _CROSSING
+        has_moved &= found.is_aftermath <= self.is_aftermath
         if pause > SLACK:  # another packet
             fits = is_same_band and powers <= _SAME_POWER * ease
         elif self.is_aftermath or self.is_line > found.is_line:  # a burst on top is another signal
@@ -199,10 +198,8 @@ class Track(Detection):
         if is_main or other.last > self.last + 1:
             self.stop = max(self.stop, other.stop)
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
-        self.is_clipped, self.is_line = (
-            self.is_clipped or other.is_clipped,
-            self.is_line or other.is_line,
-        )
+        self.is_clipped |= other.is_clipped
+        self.is_line |= other.is_line
         self.following, self.keyed = self.following + other.following, self.keyed + other.keyed
         self.peaked += other.peaked
         self.score = math.hypot(self.score, other.score)

@@ -1,7 +1,5 @@
 """The search of real channels for changes, however their samples arrive."""
 
-import bisect
-import math
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -10,9 +8,10 @@ from renyiflow.detection.changes import baseline, features, measurement, windows
 from renyiflow.detection.changes.baseline import BASELINE, FEWEST, WINDOWS
 from renyiflow.detection.changes.features import FRAME, SPREAD, TEST_OF, TESTS
 from renyiflow.detection.changes.measurement import Finding
+from renyiflow.detection.changes.recent import RecentSamples
 from renyiflow.detection.changes.windows import OPENED, RUNNING, WATCH
 from renyiflow.errors import ParameterError
-from renyiflow.numerics.samples import Array, fits_float32
+from renyiflow.numerics.samples import Array
 from renyiflow.numerics.threads import run_by_rows, run_jobs
 from renyiflow.state import State, Stateful, records_by_name
 
@@ -55,14 +54,11 @@ def in_order(changes: list[Change]) -> list[Change]:
 
 
 class Search(Stateful):
-    """Holds the recent samples, and attends to each channel whenever its windows call for that.
-
-    Positions count the samples held so far, which a gap does not advance.
-    """
+    """Holds the recent samples, and attends to each channel whenever its windows call for that."""
 
     state_fields: ClassVar = {
         "watches": "_watches", "baselines": "_baselines", "variances": "_variances",
-        "learned": "_learned", "quiet": "_quiet", "marks": "_marks", "position": "_position",
+        "learned": "_learned", "quiet": "_quiet",
     }  # fmt: skip
 
     def __init__(self, channels: int, settings: Settings) -> None:
@@ -74,70 +70,46 @@ class Search(Stateful):
         affordable = _AFFORDABLE // channels // FRAME * FRAME
         self._reach = min(max(affordable, OPENING), _LONGEST_BASELINE)  # into the past
         self._opening = -(-given // FRAME) * FRAME or OPENING
-        self._samples = np.empty((channels, 0), np.float32)
-        self._position = self._origin = self._opening - (given or OPENING)
+        self._recent = RecentSamples(channels, self._opening - (given or OPENING))
         self._watches, self._baselines = np.zeros(channels, WATCH), np.zeros(channels, BASELINE)
         self._watches["tested"] = self._watches["due"] = self._opening
         self._variances = np.ones((channels, len(WINDOWS), len(TESTS)))
         self._learned = np.zeros(channels, np.int64)  # where each baseline began
         self._quiet = np.zeros(channels, np.int64)  # and where each last event stopped
-        self._marks: list[tuple[int, int]] = []  # a position and its index, after each gap
         self._open: dict[int, tuple[int, Change]] = {}  # with the position of its start
 
     def update(self, samples: Array, start: int) -> list[Change]:
         """Take (channels, time) samples from this index on."""
-        if not self._marks or self._index(self._position) != start:
-            if self._marks:  # no sample is compared with one across the gap
-                self._hold(np.full((len(samples), FRAME), np.nan, np.float32))
-            oldest = bisect.bisect(self._marks, (self._origin, math.inf))
-            self._marks = [*self._marks[max(oldest - 1, 0) :], (self._position, start)]
         found, piece = [], max(_PIECE // len(samples), self._reach)
         for first in range(0, samples.shape[1], piece):
-            self._hold(samples[:, first : first + piece])
+            self._recent.append(samples[:, first : first + piece], start + first, self._needed())
             found += self._search()
         return in_order(found)
 
     @property
     def has_tested(self) -> bool:
-        return bool(self._position > self._opening and self._baselines["length"].any())
-
-    def _index(self, position: int) -> int:
-        place, index = self._marks[max(bisect.bisect(self._marks, (position, math.inf)) - 1, 0)]
-        return int(index + position - place)
+        return bool(self._recent.position > self._opening and self._baselines["length"].any())
 
     def _needed(self) -> int:
         """How many of the latest samples may yet be looked at."""
         is_opening = self._watches["due"].min() <= self._opening
         return 3 * FRAME + (self._opening if is_opening else self._reach)
 
-    def _hold(self, samples: Array) -> None:
-        real = np.promote_types(self._samples.dtype, "f4" if fits_float32(samples.dtype) else "f8")
-        held, count = self._position - self._origin, samples.shape[1]
-        if held + count > self._samples.shape[1] or real != self._samples.dtype:
-            kept = self._samples[:, max(held - self._needed(), 0) : held]
-            held, self._origin = kept.shape[1], self._position - kept.shape[1]
-            # With room to spare, short calls seldom have to move what is kept.
-            if 2 * held + count > self._samples.shape[1] or real != self._samples.dtype:
-                self._samples = np.empty((len(samples), 2 * max(held, self._reach) + count), real)
-            self._samples[:, :held] = kept
-        self._samples[:, held : held + count] = samples
-        self._position += count
-
-    def _between(self, channels: int | Array, first: int, stop: int) -> Array:
-        """With NaN for those from before the stream."""
-        some = self._samples[channels, max(first - self._origin, 0) : stop - self._origin]
-        missing = stop - first - some.shape[-1]
-        widths = [(0, 0)] * (some.ndim - 1) + [(missing, 0)]
-        return np.pad(some, widths, constant_values=np.nan) if missing else some
-
     def _search(self) -> list[Change]:
-        watches, stop, found = self._watches, self._position // FRAME * FRAME, []
+        watches, stop, found = self._watches, self._recent.position // FRAME * FRAME, []
         merge = self._settings.merge
         pauses = *(_PAUSES if merge is None else (merge, merge)), self._reach // 2
 
         def work(rows: slice) -> None:
             scratch = *features.scratch_for(windows.BLOCK + FRAME), np.empty(len(TESTS))
-            windows.advance(self._samples[rows], self._origin, stop, watches[rows], pauses, scratch)
+            windows.advance(
+                self._recent.samples[rows],
+                self._recent.origin,
+                stop,
+                watches[rows],
+                pauses,
+                scratch,
+            )
 
         while True:
             run_by_rows(work, len(watches), max(stop - int(watches["tested"].min()), 1))
@@ -155,21 +127,25 @@ class Search(Stateful):
 
     def _dated(self, change: Change) -> Change:
         return change._replace(
-            found_at=self._index(self._watches["tested"][change.channel] - 1) + 1
+            found_at=self._recent.stop_index(self._watches["tested"][change.channel])
         )
 
     def _begin(self, channel: int) -> Change:
         watch = self._watches[channel]
         now, look = int(watch["tested"]), _LOOK_BACK * int(WINDOWS[watch["window"]])
         first = max(now - min(look, self._reach), int(self._quiet[channel]))
-        samples = self._between(channel, first - FRAME, now)
+        samples = self._recent.between(channel, first - FRAME, now)
         start = now - measurement.likeliest_length(
             samples, self._baselines[channel], watch["test"], from_end=True
         )
         finding = self._describe(channel, start, now)
         is_stuck = self._baselines["repeats"][channel] < 0.5 and len({*samples[-FRAME // 2 :]}) == 1
         change = Change(
-            channel, self._index(start), self._index(now - 1) + 1, finding, bool(is_stuck)
+            channel,
+            self._recent.index(start),
+            self._recent.stop_index(now),
+            finding,
+            bool(is_stuck),
         )
         self._open[channel] = start, change
         if self._settle:
@@ -189,7 +165,7 @@ class Search(Stateful):
             now, alarmed = int(watch["tested"]), int(watch["alarmed"])
             first = alarmed - 4 * max(int(WINDOWS[watch["window"]]), round(watch["wait"]))
             first = max(first, start, now - self._reach)
-            samples = self._between(channel, first - FRAME, now)
+            samples = self._recent.between(channel, first - FRAME, now)
             test = self._describe(channel, first, max(alarmed, first + 1)).test
             now = first + measurement.likeliest_length(
                 samples, self._baselines[channel], test, from_end=False
@@ -207,12 +183,12 @@ class Search(Stateful):
             finding = self._describe(channel, first, stop)
             if first == start or finding.score > change.finding.score:
                 change = change._replace(finding=finding)
-        self._open[channel] = start, change._replace(stop=self._index(stop - 1) + 1)
+        self._open[channel] = start, change._replace(stop=self._recent.stop_index(stop))
         return self._open[channel][1]
 
     def _describe(self, channel: int, first: int, stop: int) -> Finding:
         window = max(int(np.searchsorted(WINDOWS, stop - first, "right")) - 1, 0)
-        samples = self._between(channel, first - FRAME, stop)
+        samples = self._recent.between(channel, first - FRAME, stop)
         return measurement.describe(
             samples, self._baselines[channel], self._variances[channel, window]
         )
@@ -246,7 +222,7 @@ class Search(Stateful):
 
     def _learn(self, channels: Array, first: int, stop: int) -> None:
         def learn(rows: Array) -> None:
-            learned = baseline.learn(self._between(rows, first, stop))
+            learned = baseline.learn(self._recent.between(rows, first, stop))
             rows, learned = rows[learned["length"] > 0], learned[learned["length"] > 0]
             self._quiet[rows[self._baselines["length"][rows] == 0]] = stop
             self._baselines[rows], self._learned[rows] = learned, first
@@ -272,25 +248,24 @@ class Search(Stateful):
 
     def finish(self) -> list[Change]:
         """The samples have ended: test the last of them, and end every change."""
-        end = self._position
-        if not self._marks:
+        end = self._recent.position
+        if not self._recent.has_begun:
             return []
         # Too few for a first baseline are judged by their first third.
         if not self._settings.baseline and 3 * FEWEST <= end < OPENING:
             self._opening = end // 3 // FRAME * FRAME
             self._watches["tested"] = self._watches["due"] = self._opening
-        self._hold(np.full((len(self._watches), -end % FRAME), np.nan, np.float32))
+        self._recent.pad(-end % FRAME, self._needed())
         found = in_order(self._search())
         for channel in sorted(self._open):
             watch = self._watches[channel]
             goes_on = watch["tested"] - watch["alarmed"] < 2 * watch["wait"]
             found.append(self._end(channel, end if goes_on else None)._replace(is_cut_short=True))
-        return [each._replace(stop=min(each.stop, self._index(end - 1) + 1)) for each in found]
+        return [each._replace(stop=min(each.stop, self._recent.stop_index(end))) for each in found]
 
     def state(self) -> State:
-        held = self._position - self._origin
         return super().state() | {
-            "samples": self._samples[:, max(held - self._needed(), 0) : held].copy(),
+            "recent": self._recent.state(self._needed()),
             "open": [
                 (at, *each[:3], tuple(each.finding), each.began_stuck)
                 for at, each in self._open.values()
@@ -299,9 +274,9 @@ class Search(Stateful):
 
     def restore(self, state: State) -> None:
         state = dict(state)
-        self._samples, changes = np.array(state.pop("samples"), order="C"), state.pop("open")
+        self._recent.restore(state.pop("recent"))
+        changes = state.pop("open")
         super().restore(state)
-        self._origin = self._position - self._samples.shape[1]
         self._watches = records_by_name(self._watches, WATCH)
         self._baselines = records_by_name(self._baselines, BASELINE)
         self._open = {
