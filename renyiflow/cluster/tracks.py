@@ -78,9 +78,7 @@ class _Job:
     def __post_init__(self) -> None:
         require_count("every", self.every)
         given = ForgettingEntropy(**self.settings).parameters()
-        self._config = Config(
-            **{each.name: given[each.name] for each in dataclasses.fields(Config)}
-        )
+        self._config = Config(given["forgetting"], given["window"], given["gap"], given["sigma"])
         self.lead = self._config.lead
 
     def run(self, state: State, arrays: Iterable[Array], start: int) -> _Outcome:

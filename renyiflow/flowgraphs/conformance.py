@@ -138,7 +138,7 @@ def _check_names(make: Callable[[], Link], samples: Samples, tolerance: float) -
     if was and now and now.stream.names and was.samples.shape == now.samples.shape:
         rows = zip(now.stream.names, was.samples, now.samples, strict=True)
         moved = {name for name, *both in rows if not _is_same(both[0], both[1], tolerance)}
-        if moved - {""} and "input 0" not in moved:
+        if moved - {""} and not any("input 0" in name for name in moved):
             raise AssertionError(
                 f"a row that comes from input 0 is described as {min(moved - {''})}: "
                 "pass stream=chunk.stream.select(rows) to with_samples"

@@ -22,7 +22,7 @@ struct Divergence : Tracker {
 
   __device__ Group reference_at(unsigned first) const {
     const auto on = [&](int axis) {
-      const Point* points = reference + axis * (REFERENCE_SIZE + GROUP) + (first & (REFERENCE_SIZE - 1));
+      const Point* points = reference + axis * (REFERENCE_SIZE + GROUP) + (first & (REFERENCE_SIZE - 1u));
       return lanes::each([=](int lane) { return points[lane]; }, lanes::numbers());
     };
     return {on(0), AXES == 2 ? on(1) : 0};

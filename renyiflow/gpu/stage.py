@@ -87,9 +87,9 @@ class Stage:
     def estimate(self, samples: Any, steps: Any, keep: range, scaler: "Stage | None" = None) -> Any:
         """Readings at the times in `keep`: on the device only if the samples are."""
         with explaining_failure():
-            channels, samples = len(samples), samples.reshape(-1, samples.shape[-1])
             stages = [scaler, self] if scaler else [self]
             arguments, variant, dtype = self._prepare(stages, samples)
+            channels, samples = len(samples), samples.reshape(-1, samples.shape[-1])
             if steps is not None:
                 # What is the same along an axis crosses the bus once.
                 steps = steps[tuple(slice(None if stride else 1) for stride in steps.strides)]

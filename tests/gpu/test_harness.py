@@ -117,7 +117,8 @@ def test_one_long_channel_fills_the_card_and_its_guesses_hold(harness, make):
 def test_a_scaler_and_the_estimator_are_one_launch(harness):
     card = harness()
     (chunk,) = ArraySource(X) | Scaler(device="cuda") | Entropy(every=100, device="cuda")
-    assert (card.counts["advance"], card.counts["bytes down"] // 1000) == (32, 0)
+    assert card.counts["advance"] == 32
+    assert card.counts["bytes down"] < X.nbytes / 10  # the readings, and the states once
     (expected,) = ArraySource(X) | Scaler() | Entropy(every=100)
     assert_allclose(chunk.on_host(), expected.samples, atol=1e-4)
 

@@ -71,7 +71,7 @@ def cupy(monkeypatch):
     module = types.SimpleNamespace(
         **{name: on_device(getattr(np, name)) for name in FUNCTIONS.split()},
         asarray=lambda array: array if isinstance(array, OnDevice) else OnDevice(np.array(array)),
-        from_dlpack=lambda array: array,
+        ndarray=OnDevice,
         cuda=types.SimpleNamespace(runtime=types.SimpleNamespace(getDeviceCount=lambda: 1)),
     )
     monkeypatch.setitem(sys.modules, "cupy", module)
