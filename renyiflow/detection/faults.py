@@ -151,7 +151,8 @@ def _watch_level(channel: Any, row: int, index: int, x: float, y: float, found: 
     channel.flat_y = _flat_length(channel.flat_y, y, channel.y, rail, channel.step)
     if size >= rail and size:
         channel.peak_at = index
-        is_flat = max(channel.flat_x, channel.flat_y) >= 3
+        # A sensor's step may land on its greatest value once. A rail is hit again.
+        is_flat = 3 <= max(channel.flat_x, channel.flat_y) <= channel.clipped.count
         _extend(channel.clipped, index, is_flat or _is_full_scale(channel))
 
 

@@ -11,6 +11,7 @@ from renyiflow.estimators.batch import checked, grid_of, log_overlap
 from renyiflow.estimators.forgetting.kernels import ROOT_SLOPE, kernel_values
 from renyiflow.estimators.width import (
     DIVERGENCE_SIGMAS,
+    FINEST,
     INFORMATION_SIGMAS,
     choose_sigma,
     require_sigma,
@@ -90,7 +91,10 @@ def _divergence_of(x: Array, y: Array, sigma: float | None) -> float:
         share = DIVERGENCE_SIGMAS[len(x)]
         widths = [each for points in (x, y) if (each := choose_sigma(points, share=share))]
         apart = float(np.linalg.norm(x[:, 0] - y[:, 0]))  # if both are constant
-        sigma = math.hypot(*widths) / math.sqrt(len(widths)) if widths else share * apart or 1.0
+        least = FINEST * abs(x).max() or 1e-100
+        sigma = (
+            math.hypot(*widths) / math.sqrt(len(widths)) if widths else max(share * apart, least)
+        )
     places, weights = binning.weighted(y, sigma)
     own = log_overlap(x, sigma) + log_overlap(y, sigma)
     cross = grid_of(x, sigma).sums(places) @ weights / (x.shape[1] * y.shape[1])
@@ -120,13 +124,15 @@ def _log_far_overlap(x: Array, y: Array) -> float:
 def _information_of(x: Array, y: Array, sigma: float | None) -> float:
     if (count := x.shape[1]) != y.shape[1]:
         raise ParameterError(f"x has {count:,} samples, and y has {y.shape[1]:,}")
-    share = INFORMATION_SIGMAS[max(len(x), len(y))]
-    # In units of each one's width, and about a point of its own, so that an offset costs nothing.
-    x, y = (
-        (each - np.median(each[:, :: count // 64 + 1], axis=1)[:, None])
-        / (sigma or choose_sigma(each, share=share) or 1.0)
-        for each in (x, y)
-    )
+    axes = max(len(x), len(y))
+
+    def in_widths(points: Array) -> Array:
+        # Beside I/Q, a real signal counts as I/Q with all its variance on one axis.
+        share = INFORMATION_SIGMAS[axes] * math.sqrt(len(points) / axes)
+        centre = np.median(points[:, :: count // 64 + 1], axis=1)  # so an offset costs nothing
+        return (points - centre[:, None]) / (sigma or choose_sigma(points, share=share) or 1.0)  # type: ignore[no-any-return]
+
+    x, y = in_widths(x), in_widths(y)
     first, second = (grid_of(each, 1.0).sums(each) / count for each in (x, y))
     both = np.vstack([x, y])
     joint = log_overlap(both, 1.0) if len(both) == 2 else _log_overlap_by_lags(both)

@@ -11,10 +11,11 @@ from renyiflow.rules import STEP_WIDTH
 # In deviations, by the axes of a sample. A divergence's kernel blurs both sides alike, so it can be
 # wide, and is then steadier.
 DIVERGENCE_SIGMAS, INFORMATION_SIGMAS = {1: 0.25, 2: 0.6}, {1: 0.5, 2: 0.8}
+FINEST = 1e-6  # of a constant's size, as its kernel's width
 
 _SMALLEST, _LARGEST = 1e-100, 1e100
 _ENOUGH = 1 << 14  # points, to judge a spread
-_FINEST = 1 << 22  # samples. The width for more is too narrow for a few points to stand in
+_MOST_SAMPLES = 1 << 22  # The width for more is too narrow for a few points to stand in
 _MEDIAN_TO_DEVIATION = 1.4826  # for Gaussian data
 
 
@@ -52,7 +53,7 @@ def choose_sigma(
         return None
     deviations, steps = np.transpose(spreads)
     # The narrower axis decides: it is the one that smoothing would blur.
-    samples = count if weights is None else min(weights.sum(), _FINEST)
+    samples = count if weights is None else min(weights.sum(), _MOST_SAMPLES)
     sigma = deviations.min() * (share or balanced_width(axes, samples))
     step = step if step >= 0 else steps.min()
     return float(np.clip(max(sigma, STEP_WIDTH * step), _SMALLEST, _LARGEST))

@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from typer.testing import CliRunner
 
@@ -152,6 +153,71 @@ def test_a_long_merge_keeps_the_ends(rng):
     assert right(events_of(x, merge=50_000), 10_000, 41_000, 32) == 1
 
 
+@pytest.mark.parametrize("baseline", [None, 5000])
+def test_a_smooth_cycle_may_neither_jump_nor_leave_its_range_far_behind(baseline, rng):
+    times = np.arange(30_000)
+    x = np.round(20 + 5 * np.sin(2 * np.pi * times / 1440) + 0.1 * rng.normal(size=30_000), 1)
+    x[12_000:] += 6
+    x[25_000:] += np.linspace(0, 100, 5000)
+    jump, *_, ramp = events_of(x, baseline=baseline)
+    assert jump["start"] == 12_000 and jump["change"] == pytest.approx(6, abs=0.5)
+    assert 25_000 <= ramp["start"] < 27_500 and ramp["unfinished"]
+
+
+def test_a_lesser_change_is_a_tail_only_if_it_follows_at_once(rng):
+    x = rng.normal(size=(3, 20_000))
+    x[:, 8000:12_000] += 20
+    x[0, 13_500:14_500] += 4
+    x[1, 12_000:18_000] += 4
+    x[2, 12_000:12_500] += 4
+    found = sorted((e["channel"], e["start"], e["stop"]) for e in events_of(x, baseline=5000))
+    expected = [(0, 8000, 12_000), (0, 13_500, 14_500), (1, 8000, 18_000), (2, 8000, 12_000)]
+    np.testing.assert_allclose(found, expected, atol=20)
+
+
+@pytest.mark.parametrize("chunk_length", [500, None])
+def test_a_change_after_a_dropout_is_its_own(chunk_length, rng):
+    x = 10 + rng.normal(size=20_000)
+    x[8000:14_000] = 3
+    x[14_000:14_200] += 8
+    events = events_of(b.ArraySource(x, chunk_length=chunk_length), settle=3000)
+    assert [(e["kind"], e["start"], e["stop"]) for e in events] == [
+        ("stuck", 8000, 14_000),
+        ("signal", 14_000, 14_200),
+    ]
+
+
+def test_a_quantised_step_is_no_clipping(rng):
+    x = np.round(20 + 0.03 * rng.normal(size=(20, 5000)), 1)
+    x[:, 3000:3500] += 1
+    assert {each["kind"] for each in events_of(x, baseline=1000)} == {"signal"}
+
+
+def test_a_column_that_starts_late_is_warned_of_and_then_watched(caplog, rng):
+    x = rng.normal(size=2000)
+    x[:500], x[1000:1500] = np.nan, x[1000:1500] + 10
+    assert right(events_of(x, "signal", baseline=400), 1000, 1500, 1) == 1
+    assert "too few valid samples" in caplog.text
+
+
+def test_a_data_frames_baseline_is_matched_by_name(rng):
+    table = pandas.DataFrame(rng.normal([3, 20], size=(2000, 2)), columns=["P", "T"])
+    assert not events_of(b.ArraySource(table[1000:]), baseline=table[:1000][["T", "P"]])
+
+
+@pytest.mark.parametrize("length", [100, 1000])
+def test_a_short_table_resumes(length, folder, rng):
+    x = rng.normal(size=length)
+    x[-20:] += 50
+    for _ in range(2):
+        (b.ArraySource(x) | b.Monitor() | b.EventSink("e.jsonl")).run("checkpoint")
+        events = map(json.loads, Path("e.jsonl").read_text().splitlines())
+        assert [(e["kind"], e["start"]) for e in events] == [
+            ("onset", length - 20),
+            ("signal", length - 20),
+        ]
+
+
 def test_missing_samples_are_no_change_and_hide_none(rng):
     x = 50 + rng.normal(size=(3, 30_000))
     x[0, 9000::3], x[1, 12_000:14_000], x[2, :5000] = np.nan, np.inf, np.nan
@@ -182,7 +248,7 @@ def test_from_a_table_to_words(folder, rng):
     np.savetxt(
         "log.csv", table, "%.4f", ",", header="Pressure (bar),Flow [l/min],Spare", comments=""
     )
-    command = "monitor log.csv --baseline 400 --columns Flow,Pressure --events e.jsonl -o h.csv"
+    command = "monitor log.csv --baseline 400 --columns flow,Pressure --events e.jsonl -o h.csv"
     for _ in range(2):  # the second run knows the first one's outputs
         assert CliRunner().invoke(app, [*command.split(), "--plot", "h.png"]).exit_code == 0
     events = [

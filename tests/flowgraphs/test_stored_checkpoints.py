@@ -73,6 +73,34 @@ def test_a_monitor_resumes_to_the_events_of_an_unbroken_run(version, folder):
     assert logged() == expected
 
 
+def searches():
+    """Stored with a signal open in each search."""
+    x = np.random.RandomState(0).normal(size=80_000)
+    x[50_000:70_000] += 4 * np.cos(np.arange(20_000))
+    x = x.astype(np.float32)
+    real, band = x[::2].copy(), x.view(np.complex64)
+    measures = b.Stack(
+        b.Divergence(real[:999], every=500), b.MutualInformation([(0, 0)], every=500)
+    )
+    return b.ArraySource(np.c_[real + 0j, band].T, 16e3, chunk_length=4000) | [
+        b.Select(0)
+        | b.Map(np.real)
+        | [b.Monitor() | b.EventSink("real.jsonl"), measures | b.NpySink("d.npy")],
+        b.Select(1) | b.Monitor() | b.EventSink("band.jsonl"),
+    ]
+
+
+def test_version_3_resumes_to_the_output_of_an_unbroken_run(folder):
+    searches().run()
+    expected = outputs()
+    assert all(len(each) > 1 for each in expected.values())
+    shutil.copytree(STORED / "searches-version-3", folder, dirs_exist_ok=True)
+    assert searches().run("checkpoint").resumed
+    resumed = outputs()
+    np.testing.assert_allclose(resumed.pop("d.npy"), expected.pop("d.npy"), atol=1e-4)
+    assert resumed == expected
+
+
 def outputs():
     """The tracks, and where each logged event lies."""
     found = {path.name: np.load(path) for path in Path().glob("*.npy")}

@@ -37,7 +37,8 @@ class ChangeSearch(Searching):
     Args:
         false_alarms: As for `Detector`.
         baseline: What is normal: a count of the first samples, or an array of samples shaped
-            (channels, time). By default it is the first 2,048, and is renewed while all is quiet.
+            (channels, time). A DataFrame's columns are matched by name. By default it is the first
+            2,048, and is renewed while all is quiet.
         merge: The longest pause within one event, in the source's samples. By default it is a
             quarter of the event so far, from 64 to 4,096 samples.
         settle: After so many of the source's samples, a change is reported and becomes the
@@ -57,7 +58,8 @@ class ChangeSearch(Searching):
         length = baseline if self._normal is None else self._normal.shape[1]
         self._length = None if length is None else require_count("baseline", length, FEWEST)
         self._search: LayeredSearch | None = None
-        self._dropouts = Dropouts()
+        self._names = [str(name) for name in getattr(baseline, "columns", ())]
+        self._dropouts, self._has_checked = Dropouts(), False
 
     def _suits(self, chunk: Chunk) -> bool:
         is_real = not np.iscomplexobj(chunk.samples)
@@ -90,6 +92,11 @@ class ChangeSearch(Searching):
 
     def _normal_for(self, chunk: Chunk) -> Array:
         assert self._normal is not None
+        if self._names and chunk.stream.names:
+            if absent := [name for name in chunk.stream.names if name not in self._names]:
+                raise WiringError(f"the baseline has no column {absent[0]!r}")
+            places = {name: row for row, name in enumerate(self._names)}
+            return self._normal[[places[name] for name in chunk.stream.names]]
         if len(self._normal) not in (1, chunk.channels):
             raise WiringError(
                 f"the baseline has {len(self._normal):,} channels, and the stream has "
@@ -100,13 +107,22 @@ class ChangeSearch(Searching):
     def _take(self, part: Chunk) -> list[Event]:
         assert self._search
         skipped = self._run_in(part)
-        return self._events(self._search.update(part.samples[:, skipped:], part.start + skipped))
+        changes = self._search.update(part.samples[:, skipped:], part.start + skipped)
+        if self._search.first.has_opened and not self._has_checked:
+            self._has_checked = True
+            if len(rows := self._search.first.unwatched):
+                logger.warning(
+                    "%s channel(s), such as %s, had too few valid samples for a baseline: each "
+                    "takes the first that it has as normal",
+                    len(rows), part.stream.names[rows[0]] if part.stream.names else rows[0],
+                )  # fmt: skip
+        return self._events(changes)
 
     def _finish(self, is_last: bool = False) -> list[Event]:
         if not self._search:
             return []
         changes = self._search.first.finish()
-        if is_last and not self._search.first.has_tested and not self.stopping.is_set():
+        if is_last and not self._search.first.has_opened and not self.stopping.is_set():
             logger.warning("the samples ended before a baseline was complete, so none was tested")
         is_stopped = self.stopping.is_set()
         return self._events(
@@ -122,7 +138,7 @@ class ChangeSearch(Searching):
         return [
             event
             for change, event in events
-            if not change.began_stuck or not (change.is_onset or self._dropouts.cover(event))
+            if not change.is_stuck or not (change.is_onset or self._dropouts.cover(event))
         ]
 
     def _event(self, change: Change) -> Event:
@@ -163,6 +179,8 @@ def _as_baseline(baseline: ArrayLike) -> Array:
         raise ParameterError("a baseline is for real channels, and this one is I/Q")
     if samples.shape[1] < FEWEST <= len(samples):
         raise ParameterError(f"a baseline is shaped (channels, time), not {samples.shape}")
+    if samples.shape[1] >= FEWEST and (np.isfinite(samples).sum(axis=1) < FEWEST).any():
+        raise ParameterError(f"each channel of a baseline needs at least {FEWEST} valid samples")
     return samples.copy()
 
 

@@ -20,7 +20,7 @@ class Select(Block):
 
         FileSource("logger.csv") | Select([3, "Flow"])
 
-    A name may leave out its unit, so "Flow" picks "Flow (l/min)". Events pass through unchanged.
+    Case and the unit may be left out: "flow" picks "Flow (l/min)". Events pass through unchanged.
     """
 
     _only_reads = True
@@ -46,7 +46,10 @@ def as_channels(given: int | str | Iterable[int | str]) -> list[int | str]:
 def rows_of(channels: list[int | str], chunk: Chunk) -> Array:
     names = chunk.stream.names or ()
     places = _places(names)
-    rows = [places.get(each, each) if isinstance(each, str) else each for each in channels]
+    rows = [
+        places.get(each, places.get(each.casefold(), each)) if isinstance(each, str) else each
+        for each in channels
+    ]
     for row in rows:
         if row is None:
             raise WiringError(f"several channels are named {channels[rows.index(row)]!r}")
@@ -59,9 +62,10 @@ def rows_of(channels: list[int | str], chunk: Chunk) -> Array:
 
 @functools.lru_cache(4)
 def _places(names: tuple[str, ...]) -> dict[str, int | None]:
-    """Each name's row, with its unit or without. It is None if several share the name."""
+    """Each name's row, in either case and with or without its unit. None if several share it."""
     places: dict[str, int | None] = {}
-    for forms in [name.replace("[", "(").partition("(")[0].strip() for name in names], names:
+    bare = [name.replace("[", "(").partition("(")[0].strip() for name in names]
+    for forms in [*map(str.casefold, bare)], [*map(str.casefold, names)], bare, names:
         counts = collections.Counter(forms)
         places |= {form: row if counts[form] == 1 else None for row, form in enumerate(forms)}
     return places

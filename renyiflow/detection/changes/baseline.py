@@ -36,7 +36,8 @@ _MOMENTUM, _WELL_KNOWN = 1.5, 70
 # Student's t has the baseline's length for its degrees of freedom, over the correlation time to
 # this power, and at least so many.
 _CAUTION, _FEWEST_DEGREES = 1.6, 8.0
-_LULL = 0.25  # of the least spread that a window had in the baseline
+_BEYOND = 3.5  # times the baseline's extremes
+_SWINGS = 5  # between its quartiles, from which a channel goes to and fro
 
 # Limits. Sizes are in scores, which are deviations of the baseline.
 _OCTAVES = 64  # of averaging time, from one sample on
@@ -60,7 +61,8 @@ BASELINE = np.dtype(
         # white noise. Then the share of the variance that lies along each test's main axis.
         ("densities", "f4", (len(TESTS), 24)), ("octaves", "i8"),
         ("concentration", "f8", len(TESTS)), ("degrees", "f8"),
-        ("lulls", "f8", len(WINDOWS)),  # falls in the spread that are changes in any case
+        # Changes that count however little else is known: see `_extremes`.
+        ("lulls", "f8", len(WINDOWS)), ("leap", "f8"), ("excursion", "f8"),
     ]
 )  # fmt: skip
 
@@ -77,7 +79,7 @@ def learn(samples: Array) -> Array:
 
 def _learn(samples: Array, counts: Array) -> Array:
     baselines, length = np.zeros(len(samples), BASELINE), samples.shape[1]
-    baselines["length"], baselines["scoring"] = counts, _scorings(samples, counts)
+    baselines["length"], (baselines["scoring"], steps) = counts, _scorings(samples, counts)
     baselines["mean"], baselines["deviation"] = moments(samples)
     baselines["repeats"] = np.sum(samples[:, 1:] == samples[:, :-1], axis=1) / counts
     padded = np.pad(samples, ((0, 0), (FRAME, 0)), constant_values=np.nan)
@@ -95,20 +97,32 @@ def _learn(samples: Array, counts: Array) -> Array:
     variances = (baselines["densities"][..., :octaves] / 2 ** np.arange(1, octaves + 1)).sum(axis=2)
     times = (smoothed[..., -1] / variances).max(axis=1).clip(1)
     baselines["degrees"] = (counts / times**_CAUTION).clip(_FEWEST_DEGREES)
-    is_telling = (times[:, None] <= WINDOWS / 4) & (baselines["repeats"][:, None] < 0.5)
-    baselines["lulls"] = np.where(is_telling, _lulls(runs, baselines, 1 << finest), np.inf)
+    _extremes(baselines, runs, 1 << finest, times, steps)
     return baselines
 
 
-def _lulls(runs: Array, baselines: Array, size: int) -> Array:
-    """A spread cannot fall below zero, so one that comes in beats could never fall far enough."""
+def _extremes(baselines: Array, runs: Array, size: int, times: Array, steps: Array) -> None:
+    """A slow or beating channel has few independent samples, and so very wide limits.
+
+    Yet it should not fall far quieter than it has ever been, jump far faster, or, if it goes to and
+    fro, leave its range far behind.
+    """
     usual = baselines["usual"]["means"][:, FRAME:].mean(axis=1)
     sums = np.cumsum(runs[..., features.FIRST_FEATURES[SPREAD]], axis=1)
-    falls = np.full((len(runs), len(WINDOWS)), np.inf)
+    baselines["lulls"] = baselines["leap"] = np.inf
     for number, window in enumerate(WINDOWS[size * runs.shape[1] >= 2 * WINDOWS]):
-        least = (sums[:, window // size :] - sums[:, : -window // size]).min(axis=1) / window
-        falls[:, number] = usual - _LULL * (usual + least)
-    return falls
+        spreads = usual[:, None] + (sums[:, window // size :] - sums[:, : -window // size]) / window
+        is_telling = (times <= window / 4) & (baselines["repeats"] < 0.5)
+        baselines["lulls"][is_telling, number] = (usual - spreads.min(axis=1) / _BEYOND)[is_telling]
+        if not number:
+            baselines["leap"] = _BEYOND * np.maximum(spreads.max(axis=1), steps) - usual
+    means = runs[..., features.FIRST_FEATURES[MEAN]] / size
+    low, high = np.quantile(means, [0.25, 0.75], axis=1)[..., None]
+    sides = (means > high).astype(np.int8) - (means < low)
+    latest = np.maximum.accumulate(np.abs(sides) * np.arange(sides.shape[1]), axis=1)
+    swings = np.sum(np.abs(np.diff(np.take_along_axis(sides, latest, axis=1))) == 2, axis=1)
+    ranges = np.ptp(means, axis=1).clip(2)  # scores of unit variance span at least that
+    baselines["excursion"] = np.where(swings >= _SWINGS, _BEYOND * ranges, np.inf)
 
 
 def moments(samples: Array) -> tuple[Array, Array]:
@@ -121,14 +135,17 @@ def moments(samples: Array) -> tuple[Array, Array]:
     return means, np.sqrt(squares / counts)
 
 
-def _scorings(samples: Array, counts: Array) -> Array:
-    """Each is bent no more than it takes to bring the baseline's tails near a Gaussian's."""
+def _scorings(samples: Array, counts: Array) -> tuple[Array, Array]:
+    """Each is bent no more than it takes to bring the baseline's tails near a Gaussian's.
+
+    Also returns the score of each one's least step.
+    """
     from scipy import special
 
     def ranked(ordered: Array, places: Array) -> Array:
         return np.take_along_axis(ordered, places[:, None], axis=1)[:, 0]
 
-    ordered = np.sort(np.where(np.isfinite(samples), samples, np.nan), axis=1).astype(float)
+    ordered = np.sort(samples, axis=1).astype(float)
     centres, gaps = ranked(ordered, counts // 2), np.diff(ordered)
     steps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
     steps = np.where(steps < np.inf, steps, np.maximum(_FINEST * np.abs(centres), 1e-30))
@@ -143,7 +160,7 @@ def _scorings(samples: Array, counts: Array) -> Array:
     scorings["bend"] = bends = _BENDS[is_heavy[:, :-1].sum(axis=1)] / body
     power = np.nansum(np.log1p(sizes * bends[:, None]) ** 2, axis=1) / counts
     scorings["gain"] = 1 / np.maximum(np.sqrt(power), np.log1p(bends * steps) / 2)
-    return scorings
+    return scorings, scorings["gain"] * np.log1p(bends * steps)
 
 
 def _allan_densities(runs: Array) -> tuple[Array, Array]:
@@ -226,4 +243,7 @@ def limits(baselines: Array, elapsed: Array, chance: float, is_given: bool) -> t
     student = student * (1 + _SKEW * np.sqrt(np.minimum(variances / single, 1)))[:, None]
     squares = (variances - main)[:, None] * _REST + main[:, None] * student**2
     squares[..., SHAPE] += _CURVATURE * squares[..., MEAN] ** 2
+    excursions, leaps = (baselines[name][:, None] ** 2 for name in ("excursion", "leap"))
+    squares[..., MEAN] = np.minimum(squares[..., MEAN], excursions[..., None])
+    squares[..., 0, SPREAD] = np.minimum(squares[..., 0, SPREAD], leaps)
     return variances, squares

@@ -12,6 +12,7 @@ from renyiflow.numerics.compiler import inlined, kernel
 from renyiflow.numerics.lanes import GROUP, Lanes
 from renyiflow.numerics.samples import Array
 from renyiflow.numerics.simd import LANES
+from renyiflow.rules import LARGEST_SAMPLE
 
 FRAME = LANES  # samples between tests, and the longest lag
 FEATURES = GROUP
@@ -45,7 +46,7 @@ def score(samples: Array, scoring: np.void, scores: Array, rows: Array) -> None:
         offsets = (values - scoring["centre"]) * scoring["bend"]
         sizes = simd.convert(simd.minimum(simd.magnitude(offsets), _FARTHEST), np.float32)
         sizes = lanes.log(sizes + 1.0) * scoring["gain"]
-        is_valid = simd.magnitude(values) < np.inf
+        is_valid = simd.magnitude(values) < LARGEST_SAMPLE
         found = simd.where(is_valid, simd.where(offsets < 0.0, -sizes, sizes), np.nan)
         simd.store(scores, at, found)
         places = simd.rint((simd.minimum(simd.maximum(found, -_EDGE), _EDGE) + _EDGE) * _STEPS)

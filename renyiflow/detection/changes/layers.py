@@ -27,7 +27,7 @@ class LayeredSearch:
         # A given baseline is the only one, and an event with long pauses makes none.
         is_wanted = not self._settings.baseline and (self._settings.merge or 0) <= OPENING
         for change in found if is_wanted else ():
-            if change.is_onset and len(self._starts) < _MOST:
+            if change.is_onset and not change.is_stuck and len(self._starts) < _MOST:
                 self._starts[change.channel] = change.found_at + OPENING
             elif change.channel in self._starts:
                 before = samples[:, : max(change.found_at - start, 0)]

@@ -25,6 +25,12 @@ class Finding(NamedTuple):
     deviation: float
     usual_mean: float
     usual_deviation: float
+    is_jump: bool = False  # the usual mean is that of the samples just before
+
+    @property
+    def sharpest_test(self) -> int:
+        """The one whose features show its ends best."""
+        return SPREAD if self.is_jump else self.test
 
     @property
     def is_quieter(self) -> bool:
@@ -40,7 +46,16 @@ def _deviations(samples: Array, baseline: np.void) -> Array:
 
 def likeliest_length(samples: Array, baseline: np.void, test: int, from_end: bool) -> int:
     """Of the changed stretch at one end of the samples, after a first frame that is context."""
-    found = _deviations(samples, baseline)[:, test == TEST_OF]
+    deviations = _deviations(samples, baseline)
+    found = deviations[:, test == TEST_OF]
+    if (
+        test == SPREAD
+        and baseline["repeats"] < 0.5
+        and 2 * baseline["degrees"] > baseline["length"]
+    ):
+        # Distances from earlier samples blur the end. On white noise, squares serve and do not.
+        found = deviations[:, TEST_OF == MEAN]
+        found = np.where(found, np.square(found), 1) - 1
     sums = np.cumsum(found[::-1] if from_end else found, axis=0, dtype=float)
     return 1 + int(np.argmax(np.square(sums).sum(axis=1) / np.arange(1, len(sums) + 1)))
 
@@ -51,6 +66,11 @@ def describe(samples: Array, baseline: np.void, variances: Array) -> Finding:
     changes = _deviations(samples, baseline).sum(axis=0, dtype=float) / valid
     scores = np.sqrt(features.by_test(changes**2) / variances)
     mean, deviation = map(float, moments(samples[FRAME:]))
+    before, unrest = map(float, moments(samples[:FRAME]))
+    # On a channel that wanders, a jump is better told from where it was than from its baseline.
+    has_wandered = abs(before - baseline["mean"]) > 2 * baseline["deviation"]
+    is_jump = abs(mean - before) > _PLAIN * max(deviation, unrest)
+    is_jump &= bool(np.isfinite(samples[:FRAME]).all() and (scores[MEAN] < _PLAIN or has_wandered))
     # A new mean or spread changes the rest too, and is the plainer thing to say. But samples can
     # also lie further from their neighbours because they vary faster.
     growth = deviation / max(float(baseline["deviation"]), 1e-300)
@@ -64,7 +84,8 @@ def describe(samples: Array, baseline: np.void, variances: Array) -> Finding:
     now += baseline["usual"]["slopes"][: len(now)] * changes[TEST_OF == MEAN]
     overlap = (now @ usual) ** 2 / max((now @ now) * (usual @ usual), 1e-300)
     divergence = max(-math.log(max(overlap, math.exp(-_MOST_DIVERGENCE))), 0.0)
+    usual_mean = before if is_jump else float(baseline["mean"])
     return Finding(
-        test, float(scores[test]), divergence, mean, deviation,
-        float(baseline["mean"]), float(baseline["deviation"]),
+        MEAN if is_jump else test, float(scores[test]), divergence, mean, deviation,
+        usual_mean, float(baseline["deviation"]), is_jump,
     )  # fmt: skip

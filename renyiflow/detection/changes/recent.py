@@ -7,6 +7,7 @@ import numpy as np
 
 from renyiflow.detection.changes.features import FRAME
 from renyiflow.numerics.samples import Array, fits_float32
+from renyiflow.rules import LARGEST_SAMPLE
 from renyiflow.state import State, require_names
 
 
@@ -61,8 +62,9 @@ class RecentSamples:
         return self.samples[:, max(held - count, 0) : held]
 
     def between(self, channels: int | Array, first: int, stop: int) -> Array:
-        """With NaN for those from before the stream."""
+        """With NaN for those that are invalid, or from before the stream."""
         some = self.samples[channels, max(first - self.origin, 0) : stop - self.origin]
+        some = np.where(np.abs(some) < np.float64(LARGEST_SAMPLE), some, np.nan)
         missing = stop - first - some.shape[-1]
         widths = [(0, 0)] * (some.ndim - 1) + [(missing, 0)]
         return np.pad(some, widths, constant_values=np.nan) if missing else some

@@ -6,7 +6,7 @@ import numpy as np
 
 from renyiflow.detection.changes import baseline, features, measurement, windows
 from renyiflow.detection.changes.baseline import BASELINE, FEWEST, WINDOWS
-from renyiflow.detection.changes.features import FRAME, SPREAD, TEST_OF, TESTS
+from renyiflow.detection.changes.features import FRAME, MEAN, SPREAD, TEST_OF, TESTS
 from renyiflow.detection.changes.measurement import Finding
 from renyiflow.detection.changes.recent import RecentSamples
 from renyiflow.detection.changes.windows import OPENED, RUNNING, WATCH
@@ -24,6 +24,8 @@ _RENEWAL = 1 << 21  # samples, at most, between one baseline and the next
 _PAUSES = 64, 4096  # samples, within an event
 _LOOK_BACK = 3  # windows, within which a change began before its alarm
 _PIECE = 1 << 18  # samples that are taken in at a time, over all channels
+_SELDOM = 0.25  # of a baseline's samples, at most, repeat if eight in a row are a stuck sensor
+_NEVER = 1 << 60
 _TOGETHER = 1 << 16  # samples that are learned from at a time
 
 
@@ -39,7 +41,7 @@ class Change(NamedTuple):
     start: int  # indices of samples
     stop: int
     finding: Finding
-    began_stuck: bool  # on one value, as the baseline would not be
+    is_stuck: bool  # on one value, as the baseline would not be
     found_at: int = 0  # the index that had been reached when it was reported
     is_onset: bool = False  # it has just been noticed, and will be reported again
     is_lasting: bool = False  # it goes on, and is now the baseline
@@ -87,8 +89,14 @@ class Search(Stateful):
         return in_order(found)
 
     @property
-    def has_tested(self) -> bool:
-        return bool(self._recent.position > self._opening and self._baselines["length"].any())
+    def has_opened(self) -> bool:
+        """Whether the samples of the first baseline have all come."""
+        return self._recent.position > self._opening
+
+    @property
+    def unwatched(self) -> Array:
+        """The channels that have not yet had enough valid samples for a baseline."""
+        return np.flatnonzero(self._baselines["length"] == 0)
 
     def _needed(self) -> int:
         """How many of the latest samples may yet be looked at."""
@@ -131,49 +139,47 @@ class Search(Stateful):
         )
 
     def _begin(self, channel: int) -> Change:
-        watch = self._watches[channel]
+        watch, normal = self._watches[channel], self._baselines[channel]
         now, look = int(watch["tested"]), _LOOK_BACK * int(WINDOWS[watch["window"]])
         first = max(now - min(look, self._reach), int(self._quiet[channel]))
         samples = self._recent.between(channel, first - FRAME, now)
-        start = now - measurement.likeliest_length(
-            samples, self._baselines[channel], watch["test"], from_end=True
-        )
-        finding = self._describe(channel, start, now)
-        is_stuck = self._baselines["repeats"][channel] < 0.5 and len({*samples[-FRAME // 2 :]}) == 1
-        change = Change(
-            channel,
-            self._recent.index(start),
-            self._recent.stop_index(now),
-            finding,
-            bool(is_stuck),
-        )
+        start = now - measurement.likeliest_length(samples, normal, watch["test"], from_end=True)
+        test = self._describe(channel, start, now).sharpest_test
+        start = now - measurement.likeliest_length(samples, normal, test, from_end=True)
+        is_stuck = bool(normal["repeats"] < _SELDOM and len({*samples[-FRAME // 2 :]}) == 1)
+        watch["is_stuck"], watch["held"] = is_stuck, samples[-1]
+        indices = self._recent.index(start), self._recent.stop_index(now)
+        change = Change(channel, *indices, self._describe(channel, start, now), is_stuck)
         self._open[channel] = start, change
-        if self._settle:
-            watch["due"] = min(watch["due"], max(now, -(-(start + self._settle) // FRAME) * FRAME))
+        watch["due"] = min(watch["due"], max(now, self._settles_at(channel)))
         return change._replace(is_onset=True)
 
-    @property
-    def _settle(self) -> int | None:
-        return self._settings.settle or (None if self._settings.baseline else SETTLE)
+    def _settles_at(self, channel: int) -> int:
+        settle = self._settings.settle or (_NEVER if self._settings.baseline else SETTLE)
+        start, change = self._open[channel]
+        return _NEVER if change.is_stuck else -(-(start + settle) // FRAME) * FRAME
 
-    def _end(self, channel: int, now: int | None = None) -> Change:
-        """`now` is given if the change is known to go on until then."""
-        watch, (start, _) = self._watches[channel], self._open[channel]
-        if now is None and watch["tested"] - watch["alarmed"] > self._reach * 3 // 4:
-            now = int(watch["alarmed"])  # after so long a pause, the samples have gone
-        if now is None:
-            now, alarmed = int(watch["tested"]), int(watch["alarmed"])
-            first = alarmed - 4 * max(int(WINDOWS[watch["window"]]), round(watch["wait"]))
-            first = max(first, start, now - self._reach)
-            samples = self._recent.between(channel, first - FRAME, now)
-            test = self._describe(channel, first, max(alarmed, first + 1)).test
-            now = first + measurement.likeliest_length(
-                samples, self._baselines[channel], test, from_end=False
-            )
-        watch["is_open"], watch["means"], self._quiet[channel] = False, 0, now
-        change = self._remeasure(channel, now)
+    def _end(self, channel: int, stop: int | None = None) -> Change:
+        watch, stop = self._watches[channel], stop or self._likeliest_stop(channel)
+        watch["is_open"] = watch["is_stuck"] = watch["means"] = 0
+        self._quiet[channel], change = stop, self._remeasure(channel, stop)
         del self._open[channel]
         return change
+
+    def _likeliest_stop(self, channel: int) -> int:
+        watch, (start, _) = self._watches[channel], self._open[channel]
+        now, alarmed = int(watch["tested"]), int(watch["alarmed"])
+        # After a very long pause, the samples have gone.
+        if watch["is_stuck"] or now - alarmed > self._reach * 3 // 4:
+            return alarmed
+        first = alarmed - 4 * max(int(WINDOWS[watch["window"]]), round(watch["wait"]))
+        first = max(first, start, now - self._reach)
+        test, normal = (
+            self._describe(channel, first, alarmed).sharpest_test,
+            self._baselines[channel],
+        )
+        samples = self._recent.between(channel, first - FRAME, now)
+        return first + measurement.likeliest_length(samples, normal, test, from_end=False)
 
     def _remeasure(self, channel: int, stop: int) -> Change:
         """A long change is described by the stretch in which it was greatest."""
@@ -181,7 +187,8 @@ class Search(Stateful):
         first = max(start, int(self._watches["tested"][channel]) - self._reach)
         if first < stop:
             finding = self._describe(channel, first, stop)
-            if first == start or finding.score > change.finding.score:
+            is_whole = first == start and (finding.test == MEAN or not change.finding.is_jump)
+            if is_whole or (first > start and finding.score > change.finding.score):
                 change = change._replace(finding=finding)
         self._open[channel] = start, change._replace(stop=self._recent.stop_index(stop))
         return self._open[channel][1]
@@ -198,17 +205,17 @@ class Search(Stateful):
         watches, settled = self._watches, []
         step = now // (4 * FRAME) * FRAME + FRAME if self._settings.baseline else 3 * now
         due = np.full(len(channels), now + min(step, _RENEWAL))
-        # The latest half of the stream serves, so that whatever it opened with is soon forgotten.
-        lengths = np.minimum(now - self._quiet[channels], min(now // 2, self._reach))
+        # Whatever the stream opened with is soon forgotten.
+        lengths = np.minimum(now - self._quiet[channels], min(now - OPENING, self._reach))
         lengths[(lengths < OPENING) | bool(self._settings.baseline)] = 0
         is_new = self._baselines["length"][channels] == 0
-        lengths[is_new] = self._opening if now == self._opening else min(now, OPENING)
+        lengths[is_new] = self._opening if now == self._opening else min(self._opening, OPENING)
         for place in np.flatnonzero(watches["is_open"][channels]).tolist():
             start = self._open[channel := int(channels[place])][0]
-            settles = start + (self._settle or 1 << 62)
+            settles = self._settles_at(channel)
             if now < settles:
                 self._remeasure(channel, now)
-                lengths[place], due[place] = 0, min(due[place], -(-settles // FRAME) * FRAME)
+                lengths[place], due[place] = 0, min(due[place], settles)
             else:
                 settled.append(self._end(channel, now)._replace(is_lasting=True))
                 lengths[place] = min(max(now - start, FEWEST), self._reach)
@@ -216,7 +223,7 @@ class Search(Stateful):
         for length in np.unique(lengths[lengths > 0]).tolist():
             self._learn(channels[lengths == length], now - length, now)
         is_blind = self._baselines["length"][channels] == 0
-        due[is_blind] = now + OPENING
+        due[is_blind] = now + min(self._opening, OPENING)
         self._set_limits(channels, due)
         return settled
 
@@ -251,23 +258,24 @@ class Search(Stateful):
         end = self._recent.position
         if not self._recent.has_begun:
             return []
+        self._recent.pad(-end % FRAME, self._needed())
         # Too few for a first baseline are judged by their first third.
         if not self._settings.baseline and 3 * FEWEST <= end < OPENING:
             self._opening = end // 3 // FRAME * FRAME
             self._watches["tested"] = self._watches["due"] = self._opening
-        self._recent.pad(-end % FRAME, self._needed())
         found = in_order(self._search())
         for channel in sorted(self._open):
             watch = self._watches[channel]
-            goes_on = watch["tested"] - watch["alarmed"] < 2 * watch["wait"]
-            found.append(self._end(channel, end if goes_on else None)._replace(is_cut_short=True))
+            stop = self._likeliest_stop(channel)
+            stop = end if end - stop < watch["wait"] / 4 else stop  # too near to tell
+            found.append(self._end(channel, stop)._replace(is_cut_short=True))
         return [each._replace(stop=min(each.stop, self._recent.stop_index(end))) for each in found]
 
     def state(self) -> State:
         return super().state() | {
             "recent": self._recent.state(self._needed()),
             "open": [
-                (at, *each[:3], tuple(each.finding), each.began_stuck)
+                (at, *each[:3], tuple(each.finding), each.is_stuck)
                 for at, each in self._open.values()
             ],
         }

@@ -13,7 +13,9 @@ def summary(finding: Finding, name: str) -> str:
     """Such as "Pressure: the mean fell from 3.2 to 2.1 bar"."""
     name, unit = match.groups() if (match := _UNIT.fullmatch(name[-256:])) else (name, "")
     if finding.test == MEAN:
-        what = _moved("the mean", finding.usual_mean, finding.mean, unit)
+        what = _moved(
+            "the value" if finding.is_jump else "the mean", finding.usual_mean, finding.mean, unit
+        )
     elif finding.test == SPREAD:
         what = _moved("the standard deviation", finding.usual_deviation, finding.deviation, unit)
     elif finding.test == SHAPE:

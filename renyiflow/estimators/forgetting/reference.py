@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.batch import log_overlap
-from renyiflow.estimators.width import DIVERGENCE_SIGMAS, choose_sigma
+from renyiflow.estimators.width import DIVERGENCE_SIGMAS, FINEST, choose_sigma
 from renyiflow.numerics.lanes import GROUP
 from renyiflow.numerics.samples import (
     Array,
@@ -19,7 +19,6 @@ from renyiflow.numerics.samples import (
 )
 
 SIZES = {1: 1024, 2: 4096}  # the points that stand for a reference, by its axes
-_FINEST = 1e-6  # of a constant's size, as its kernel's width
 
 
 class Reference:
@@ -44,7 +43,7 @@ class Reference:
             points = points[:, valid_mask(points)]
             if not points.size:
                 raise ParameterError(f"channel {number} of the reference has no valid sample")
-            width = choose_sigma(points, share=share) or max(_FINEST * np.abs(points).max(), 1e-30)
+            width = choose_sigma(points, share=share) or max(FINEST * np.abs(points).max(), 1e-30)
             points = points[:, (2 * np.arange(size) + 1) * points.shape[1] // (2 * size)]
             self.points[number] = np.hstack([points, points[:, :GROUP]])
             self.widths[number] = width
