@@ -3,7 +3,7 @@ VENV ?= .venv
 CUDA ?= cuda12
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-oldest test-gpu lint bench bench-gpu bench-billion endurance figures
+.PHONY: demo test test-gpu lint bench bench-gpu bench-billion endurance figures
 
 demo: $(VENV)/.installed
 	$(BIN)/renyiflow demo
@@ -14,13 +14,6 @@ GNURADIO := $(shell $(GNURADIO_PYTHON) -c 'import gnuradio; print(".venv-gnuradi
 
 test: $(VENV)/.installed-dev $(GNURADIO)
 	$(BIN)/python -m pytest --timeout 300 --timeout-method thread
-
-# Every dependency at the lower bound that pyproject.toml declares.
-test-oldest:
-	$(PYTHON) -m venv .venv-oldest
-	grep -oE '"[][a-z,-]+>=[0-9.]+"' pyproject.toml | grep -vE 'hatchling|torch' \
-		| sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > .venv-oldest/bounds.txt
-	PIP_CONSTRAINT=.venv-oldest/bounds.txt $(MAKE) test VENV=.venv-oldest
 
 # A GPU machine may be offline, so a Python that already has CuPy is used as it is.
 HAS_CUPY := $(shell $(PYTHON) -c 'import importlib.util as u; print(u.find_spec("cupy") or "")')

@@ -153,3 +153,13 @@ def test_gnu_radio_reads_our_events(address):
         sink = b.ZmqEventSink(address, pmt=True, socket="push")
         _, event = send_to(process, b.Scenario("stuck", length=1 << 16) | b.Monitor() | sink)
     assert (event["kind"], event["stop"] - event["start"]) == ("stuck", 16_384)
+
+
+def test_tables_and_plots_work_in_gnu_radios_python():
+    Path("in.csv").write_text("Flow\n" + "\n".join(map(str, draw("gaussian", 3000))))
+    command = [PYTHON, "-m", "renyiflow", "monitor", "in.csv", "-o", "h.csv", "--plot", "h.png"]
+    subprocess.run(command, check=True, timeout=250)
+    assert np.loadtxt("h.csv", delimiter=",", skiprows=1)[:, -1].mean() == pytest.approx(
+        1.27, abs=0.1
+    )
+    subprocess.run([PYTHON, "-m", "compileall", "-q", ROOT / "renyiflow"], check=True)

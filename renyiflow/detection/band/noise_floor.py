@@ -123,7 +123,7 @@ class NoiseFloor:
         is_used = self._passband() & self.is_clear
         is_used = is_used if is_used.sum() >= _FEWEST_SUB_BANDS * _SUB_BAND else self._passband()
         counts = is_used.reshape(-1, _SUB_BAND).sum(axis=1)
-        bands = np.flatnonzero(counts >= min(counts.max(), _SUB_BAND // 2))
+        bands = np.flatnonzero(counts >= min(int(counts.max()), _SUB_BAND // 2))
         weights = is_used / (self.shape * counts.repeat(_SUB_BAND).clip(1))
         means, levels = np.empty((len(powers), len(bands))), np.empty(len(powers))
         _sum_sub_bands(powers, weights.astype(np.float32), bands * _SUB_BAND, means)
@@ -138,7 +138,7 @@ class NoiseFloor:
     def allowed(self) -> Array:
         """The shape that frames are tested against, which leaves room for its spurs to drift."""
         chance, smooth = 1 + 3 / np.sqrt(self.counts.clip(1)), self.smooth
-        return self.shape + (_SPUR_DRIFT - 1) * np.maximum(self.shape - chance * smooth, 0)  # type: ignore[no-any-return]
+        return self.shape + (_SPUR_DRIFT - 1) * np.maximum(self.shape - chance * smooth, 0)
 
     def learn_shape(self, sums: Array, counts: Array) -> None:
         """From the sum and the number of each bin's cells of noise, over their frames' level."""
