@@ -5,6 +5,9 @@ from renyiflow.numerics.samples import Array
 from renyiflow.state import State
 
 _MOST = 64  # long events that are searched at once
+# Deviations, about twice those of an alarm. A signal's own structure, such as data after a preamble,
+# flickers around the limit.
+_CLEAR = 12.0
 
 
 class LayeredSearch:
@@ -49,7 +52,8 @@ class LayeredSearch:
         return [
             each._replace(channel=channel)
             for each in found
-            if not (each.is_onset or each.is_lasting or each.finding.is_quieter)
+            if each.finding.score >= _CLEAR
+            and not (each.is_onset or each.is_lasting or each.finding.is_quieter)
         ]
 
     def state(self) -> State:
