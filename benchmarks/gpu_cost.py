@@ -27,7 +27,7 @@ FORMS = {
 }
 # Unquantised noise, with every reading kept, never enters these functions.
 OCCASIONAL = (
-"pack", "unpack", "read_again", "thinned_columns", "given_step", "_moves_on_lattice", "_fresh",
+"pack", "unpack", "read_again", "report_some", "given_step", "_moves_on_lattice", "_fresh",
 )  # fmt: skip
 # Multiprocessors times their clock in GHz. Each starts 128 instructions a clock, 16 of them MUFU.
 # Its shared memory, in KiB, must hold four warps' histories, or some of its schedulers stand idle.

@@ -111,7 +111,7 @@ class RunningScale:
 
     def stage_for(self, rows: Array) -> Stage | None:
         """This scaler on the GPU, if that is where a stream of such rows runs."""
-        axes, lead = axes_of(rows.dtype), groups.lead_for(self._forgetting)
+        axes, lead = axes_of(rows.dtype), groups.lead_for(self._forgetting, groups.MEMORIES_ON_GPU)
         arrays = self._arrays = self._arrays or _fresh(len(rows), axes, np.dtype(np.float32))
         check_same_stream(rows, arrays["held"].shape)
         if not self._has_begun and takes_gpu(self._device, rows, Work(_NANOSECONDS, lead)):

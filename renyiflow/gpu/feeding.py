@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from renyiflow.gpu.card import DeviceArray
-from renyiflow.numerics.threads import run_by_rows
+from renyiflow.numerics.threads import get_threads, run_jobs
 
-DEVICE_BATCH, HOST_BATCH = 1 << 25, 1 << 22  # samples over all channels; they bound the scratch
+DEVICE_BATCH, HOST_BATCH = 1 << 27, 1 << 22  # samples over all channels; they bound the scratch
 SHORTEST_BATCH = 64
 _RING = 3
+_COPIED_TOGETHER = 1 << 18  # samples that are worth a thread
 
 
 def batch_length(samples: Any) -> int:
@@ -25,7 +26,10 @@ def batch_length(samples: Any) -> int:
 
 def _copy(source: Any, target: Any) -> None:
     """On several threads, because one cannot copy as fast as the bus."""
-    run_by_rows(lambda rows: np.copyto(target[rows], source[rows], casting="unsafe"), *target.shape)
+    count = min(get_threads(), -(-target.size // _COPIED_TOGETHER))
+    axis = int(len(target) < count)
+    parts = (np.array_split(each, count, axis) for each in (target, source))
+    run_jobs(lambda pair: np.copyto(pair[0], pair[1], "unsafe"), list(zip(*parts, strict=True)))
 
 
 class _Staging:

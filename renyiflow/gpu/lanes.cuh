@@ -132,9 +132,9 @@ ON_LANES T least(Of<T> a) { return fold(a, [](T a, T b, int) { return fmin(a, b)
 ON_LANES T sustained(Of<T> a) { return fold(a, [](T a, T b, int apart) { return apart > 4 ? fmax(a, b) : fmin(a, b); }); }
 __device__ inline float count(Votes votes) { return total(as<float>(votes)); }
 
+// By shuffles, because the teams of a warp would have to vote one after another.
 __device__ inline bool all(Votes votes) {
-  FOR_SHARE(i) votes.values[0] &= votes.values[i];
-  return __all_sync(team(), votes.values[0]);
+  return fold(as<int>(votes), [](int a, int b, int) { return a & b; });
 }
 
 // A bit for each lane.

@@ -45,7 +45,7 @@ def _dtype(kind: str | Struct) -> Any:
 
 def fill(record: Any, **fields: Any) -> None:
     for name, value in fields.items():
-        record[name] = value.data.ptr if is_on_gpu(value) else value
+        record[name] = value if type(value) is int or not is_on_gpu(value) else value.data.ptr
 
 
 # One channel's state in one stage. Each kind of stage uses the fields that it needs.

@@ -23,9 +23,11 @@ __device__ inline Row row_of(const Arguments& s, Index channel) {
   return row;
 }
 
+// Many loads are started before the first is waited for.
 template <int FROM_PITCH = 1, int TO_PITCH = 1, typename T>
-__device__ inline void copy(const T* from, T* to, int count) {
+__device__ inline void copy(const T* __restrict__ from, T* __restrict__ to, int count) {
   lanes::synchronise();
+#pragma unroll 16
   for (int index = lanes::member(); index < count; index += TEAM) to[index * TO_PITCH] = from[index * FROM_PITCH];
   lanes::synchronise();
 }
@@ -93,20 +95,26 @@ __device__ inline lanes::Of<T> unpack(lanes::Of<T> values, const Intake& in, int
   return lanes::where(places > filled, lanes::gather(values, places - 1), before);
 }
 
-__device__ inline lanes::Of<int> thinned_columns(lanes::Of<int> since, int stride) {
-  return lanes::each([=](int since) { return since % stride ? -1 : since / stride; }, since);
+template <typename T>
+__device__ inline void report_some(const Arguments& s, T* output, int first, int used, lanes::Of<T> values, int axes) {
+  lanes::each([&](int lane, T value) {
+    const unsigned since = first + lane, column = since / s.kept_stride;
+    if (lane < used && first + lane >= 0 && column * s.kept_stride == since && column < s.kept) output[column * axes] = value;
+    return true;
+  }, lanes::numbers(), values);
 }
 
 // Writes one axis of the values for the `used` times from `at`, if they are among those kept.
 template <typename T>
 __device__ inline void report(const Arguments& s, Index channel, int at, int used, lanes::Of<T> values, int axes, int axis) {
-  auto columns = lanes::numbers() + (at - s.first_kept);
-  if (s.kept_stride > 1) columns = thinned_columns(columns, s.kept_stride);
   T* output = (T*)s.output + channel * s.output_row_length * axes + axis;
-  lanes::each([&](int lane, int column, T value) {
-    if (lane < used && unsigned(column) < unsigned(s.kept)) output[column * axes] = value;
-    return true;
-  }, lanes::numbers(), columns, values);
+  const int first = at - s.first_kept;
+  if (s.kept_stride == 1 && used == GROUP && first >= 0 && first + GROUP <= s.kept) {
+    output += (first + lanes::member()) * axes;
+    FOR_SHARE(i) output[i * TEAM * axes] = values.values[i];
+  } else if (s.kept_stride < GROUP || (first + GROUP - 1) % s.kept_stride < GROUP) {
+    report_some(s, output, first, used, values, axes);
+  }
 }
 
 __device__ inline Point given_step(const Arguments& s, Index channel, int time) {
@@ -137,15 +145,16 @@ __device__ inline int take_groups(const Arguments& s, Index channel, Row row, Hi
     const bool has_more = in.count > filled;
     const Group group = IS_SCALED ? scaler.take(in.groups.of[0], in.count == GROUP) : in.groups.of[0];
     if (RING) {
-      Shares readings = reading;
+      const float before = reading;
+      Shares readings = before;
       if (has_more) {
         if (!filled) estimator.begin_group(s.given_steps ? given_step(s, channel, at + __ffs(in.valid) - 1) : -1);
         const Groups groups = {{IS_SCALED ? bounded(group) : group, in.groups.of[1]}};
         if (!estimator.take(groups, in.count, history, position, readings)) break;
         position.head -= position.head < RING ? 0 : RING;
+        reading = lanes::from_lane(readings, in.count - 1);
       }
-      if (reports) report(s, channel, at, in.used, in.is_whole ? readings : unpack(readings, in, filled, reading), 1, 0);
-      if (has_more) reading = lanes::from_lane(readings, in.count - 1);
+      if (reports) report(s, channel, at, in.used, in.is_whole ? readings : unpack(readings, in, filled, before), 1, 0);
     } else if (reports) {
       for (int axis = 0; axis < AXES; ++axis) {
         Lanes values = axis ? group.y : group.x;

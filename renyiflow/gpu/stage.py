@@ -49,7 +49,8 @@ class Stage:
             self._records = cupy.asarray(records.view(np.float64))
             self._points = cupy.asarray(points)
             self._lags = 0 if lags is None else cupy.asarray(lags)
-        self._references, self._on_card = references, dict[Any, Any]()
+        self._references = references
+        self._prepared_for: tuple[int, int, bool] | None = None
 
     @property
     def records(self) -> Array:
@@ -117,15 +118,21 @@ class Stage:
         """The arguments that every batch shares, the kernel's form, and the type that it reads."""
         self._check_card(samples)
         is_wide = not fits_float32(samples.dtype) or any(s._points.itemsize == 8 for s in stages)
+        # Small calls would spend most of their time on this.
+        key = stages[0]._records.data.ptr, stages[0]._points.data.ptr, is_wide
+        if self._prepared_for != key:
+            self._prepared_for, self._prepared = key, self._pack(stages, is_wide)
+        arguments, variant, dtype = self._prepared
+        return np.frombuffer(bytearray(arguments), layout.ARGUMENTS.dtype), variant, dtype
+
+    def _pack(self, stages: list["Stage"], is_wide: bool) -> tuple[bytes, Variant, np.dtype[Any]]:
         real = np.dtype(np.float64 if is_wide else np.float32)
         arguments = layout.ARGUMENTS.packed(lags=self._lags)
         if self._references:
-            if real not in self._on_card:
-                points, facts = self._references
-                most = float(np.finfo(real.str).max)
-                points = points.clip(-most, most).astype(real)
-                self._on_card = {real: (self._cupy.asarray(points), self._cupy.asarray(facts))}
-            points, facts = self._on_card[real]
+            points, facts = self._references
+            most = float(np.finfo(real.str).max)
+            points = points.clip(-most, most).astype(real)
+            self._on_card = points, facts = self._cupy.asarray(points), self._cupy.asarray(facts)
             layout.fill(
                 arguments, references=points, reference_facts=facts, reference_rows=len(facts)
             )
@@ -136,7 +143,8 @@ class Stage:
             fields["narrow_settings"] = fields["settings"].clip(max=np.finfo(np.float32).max)
             layout.fill(fields, records=stage._records, points=stage._points)
         variant = self._variant._replace(is_wide=is_wide, is_scaled=stages[0]._variant.is_scaled)
-        return arguments, variant, np.dtype(real.char.upper()) if variant.axes == 2 else real
+        dtype = np.dtype(real.char.upper()) if variant.axes == 2 else real
+        return arguments.tobytes(), variant, dtype
 
     def _check_card(self, samples: Any) -> None:
         """Kernels are given bare addresses, which mean nothing on another card."""
@@ -160,8 +168,9 @@ class Stage:
         batch = batch if abs(batch.strides[1]) < 2**31 else batch.copy()
         layout.fill(arguments, input=batch, channels=channels, length=length, kept=len(kept))
         arguments["input_row_stride"], arguments["input_time_stride"] = batch.strides
+        arguments["kept_stride"] = min(kept.step, length)
         if kept:
-            layout.fill(arguments, first_kept=kept.start, kept_stride=min(kept.step, length))
+            arguments["first_kept"] = kept.start
             layout.fill(
                 arguments, output=output, output_row_length=output.strides[0] // output.itemsize
             )

@@ -162,10 +162,7 @@ struct Guarded : Tracker {
   }
 
   template <typename History>
-  __device__ group_rules::Readings compare(Group group, History history, Position position) const {
-    const int* places = lag_places(table, history, position, scale.age, group_rules::nearest_lag(scale));
-    history.push(position.head, group);
-
+  __device__ group_rules::Readings compare(Group group, History history, const int* places) const {
     const Lanes gain = Point(ROOT_SLOPE) / width;
     Shares sums = 0, squares = 0;
 #pragma unroll(sizeof(Point) == 4 ? GROUP : 4)
@@ -181,18 +178,17 @@ struct Guarded : Tracker {
   template <typename History>
   __device__ bool take(Groups groups, int count, History history, Position& position, Shares& readings) {
     const Group group = groups.of[0];
-    if (width > 0) {
-      const group_rules::Readings found = compare(group, history, position);
-      readings = found.entropies;
-      if (count == GROUP) overlap = found.overlap;
-    } else {
-      history.push(position.head, group);
-    }
-    if (count < GROUP) return true;
     const Point age = scale.age;
-    const bool stays = is_kept(age, position);
-    scale = group_rules::track(scale, group.x, group.y, stays, settings);
-    if (stays || (scale.age == 1 && age != 1)) position.head += GROUP;
+    const bool is_full = count == GROUP, stays = is_kept(age, position);
+    // All is worked out and only then chosen, so that the sums can hide the tracker's latency.
+    const int* places = lag_places(table, history, position, age, group_rules::nearest_lag(scale));
+    history.push(position.head, group);
+    const Scale next = group_rules::track(scale, group.x, group.y, stays, settings);
+    const group_rules::Readings found = compare(group, history, places);
+    if (width > 0) readings = found.entropies;
+    if (width > 0 && is_full) overlap = found.overlap;
+    if (is_full) scale = next;
+    if (is_full && (stays || (scale.age == 1 && age != 1))) position.head += GROUP;
     return true;
   }
 };

@@ -4,7 +4,8 @@ The CPU and the GPU both compile these functions. A `Lanes` value holds a number
 the group, and a real sample is a point with y = 0. Whatever is learned from a group applies from
 the next one on, so a reading never depends on later samples.
 
-Every rule works in ratios, so that float32 serves at any scale.
+Every rule works in ratios, so that float32 serves at any scale. The usual path has few branches,
+because a GPU cannot overlap the work on the two sides of one.
 """
 
 import math
@@ -147,11 +148,6 @@ def track(old: Scale, x: Lanes, y: Lanes, is_kept: bool, settings: Settings) -> 
         old = _fresh(old, x, y)
     ageing = 1.0 if is_kept or old.age == 0.0 else 0.0
     age = min(old.age + ageing, settings.oldest) if old.groups > 0.0 or not is_silent else 0.0
-    if is_silent:
-        return Scale(
-            old.mean_x, old.mean_y, old.deviation, old.groups, age, old.calm,
-            moves.step, moves.repeats, lanes.last(x), lanes.last(y),
-        )  # fmt: skip
 
     off_x = lanes.centred(x, old.mean_x)
     off_y = lanes.centred(y, old.mean_y) if settings.axes == 2.0 else y
@@ -164,15 +160,17 @@ def track(old: Scale, x: Lanes, y: Lanes, is_kept: bool, settings: Settings) -> 
     if settings.axes == 2.0:
         off_y = lanes.minimum(lanes.maximum(off_y * per_reach, -1.0), 1.0)
     power = lanes.total(off_x * off_x + off_y * off_y) * (1.0 / (SAMPLES * settings.axes))
-    groups = old.groups + (1.0 - old.groups * settings.group_weight)
-    weight, deviation = 1.0 / groups, old.deviation * per_reach
+    share = 0.0 if is_silent else 1.0
+    groups = old.groups + share * (1.0 - old.groups * settings.group_weight)
+    weight, deviation = share / max(groups, 1.0), old.deviation * per_reach
     shift_x = lanes.total(off_x) * (weight * (1.0 / SAMPLES))
     shift_y = lanes.total(off_y) * (weight * (1.0 / SAMPLES)) if settings.axes == 2.0 else 0.0
     variance = deviation * deviation
     growth = weight * (power - variance) - (shift_x * shift_x + shift_y * shift_y) / settings.axes
     growth = max(growth, LEAST_KEPT * max(variance, weight * power) - variance)
     widening = growth / max(deviation + math.sqrt(variance + growth), settings.smallest)
-    calm = old.calm + 1.0 if power < CALM * variance else old.calm if power < variance else 0.0
+    calm = old.calm + (share if power < CALM * variance else 0.0)
+    calm = calm if is_silent or power < variance else 0.0
     return Scale(
         old.mean_x + reach * shift_x, old.mean_y + reach * shift_y,
         old.deviation + reach * widening, groups, age, calm,
@@ -234,13 +232,11 @@ def rewiden(old: Overlap, was: float, now: float, settings: Settings) -> Overlap
     shows in the mean square. A cluster far wider than the kernel keeps its entropy, and one far
     narrower keeps its overlap.
     """
-    if old.groups == 0.0 or was == 0.0:
-        return old
     exact = max(old.exact, settings.floor)
     seen = 2.0 - _per_two_axes(exact / max(old.squared, 0.01 * exact), settings.all_axes)
     least = _per_two_axes(exact, settings.all_axes)  # if every pair is in the cluster
     concentration = min(max(seen - settings.doubt * (1.0 - seen), least) * ROUNDING, 1.0)
-    change = min(max((now - was) / was, -0.999), 1e9)
+    change = min(max((now - was) / max(was, settings.smallest), -0.999), 1e9 if was > 0.0 else 0.0)
     growth = change * (2.0 + change)
     gain = _gain(concentration, growth, settings.axes)
     squared_gain = _gain(concentration / (2.0 - concentration), growth, settings.axes)

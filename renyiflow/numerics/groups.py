@@ -15,7 +15,9 @@ from renyiflow.numerics.samples import Array
 
 CYCLE = 256  # groups, after which the default estimator's lags repeat
 
-_MEMORIES = 24  # of 1/λ samples each, after which a fresh state has forgotten that it was one
+# Memories of 1/λ samples, after which a fresh state has forgotten that it was one. The GPU's states
+# are compared to fewer digits.
+MEMORIES, MEMORIES_ON_GPU = 24, 15
 _RANGES = {4: (1e-34, 1e37), 8: (1e-150, 1e152)}  # by the bytes in a float
 _PATIENCE = 5  # memories of 1/λ samples. With the 3.5 that a mean takes to follow, it is under 10
 _SLACK = 0.9  # times √λ: about twice the noise between the smooth overlap and the exact one
@@ -56,9 +58,9 @@ def settings_for(
     return Settings(*map(float, numbers))
 
 
-def lead_for(forgetting: float) -> int:
+def lead_for(forgetting: float, memories: int = MEMORIES) -> int:
     """The samples over which a piece of time guesses the state that it starts from."""
-    return math.ceil(_MEMORIES * max(1 / forgetting, GROUP))
+    return math.ceil(memories * max(1 / forgetting, GROUP))
 
 
 def fresh_records(kind: Any, *shape: int) -> Array:

@@ -23,7 +23,7 @@ X = draw("gaussian", (2, 3000)).astype(np.float32)
 
 
 def paper(device="cuda", window=300):
-    return rf.ForgettingEntropy.paper(0.01, window, 0.1, device=device)
+    return rf.ForgettingEntropy.paper(0.005, window, 0.1, device=device)
 
 
 def check(x=X):
@@ -38,7 +38,7 @@ def check(x=X):
             "head < farthest ? head - farthest + RING - 1",
             "Not equal",
         ),
-        ("lane < used && unsigned(column) < unsigned(s.kept)", "true", "out of bounds"),
+        ("used == GROUP && first >= 0 && first + GROUP <= s.kept", "true", "out of bounds"),
         (
             "places + SIZE, group);\n    lanes::synchronise();",
             "places + SIZE, group);",

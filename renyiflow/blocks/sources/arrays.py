@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from renyiflow.devices import is_on_gpu
 from renyiflow.errors import ParameterError
 from renyiflow.flowgraphs import Chunk, Source, Tag
 from renyiflow.flowgraphs.chunk import in_order, tags_within
@@ -15,6 +16,7 @@ from renyiflow.flowgraphs.parameters import describe
 from renyiflow.numerics.samples import as_samples, warn_if_transposed
 
 _NUMBERS_AT_ONCE = 1024
+_LONGER_ON_GPU = 16  # times, because a card gets through a usual chunk sooner than Python does
 
 
 class ArraySource(Source):
@@ -44,6 +46,8 @@ class ArraySource(Source):
 
     def generate(self) -> Iterator[Chunk]:
         count = self.length_for(len(self._samples))
+        if is_on_gpu(self._samples) and not self.chunk_length:
+            count *= _LONGER_ON_GPU
         for start in range(self.position, self._samples.shape[1], count):
             samples = self._samples[:, start : start + count]
             yield self.emit(samples, tags_within(self._tags, start, start + samples.shape[1]))

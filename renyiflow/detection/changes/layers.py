@@ -5,8 +5,8 @@ from renyiflow.numerics.samples import Array
 from renyiflow.state import State
 
 _MOST = 64  # long events that are searched at once
-# Deviations, about twice those of an alarm. A signal's own structure, such as data after a preamble,
-# flickers around the limit.
+# Deviations, about twice those of an alarm. A signal's own structure, such as data after a
+# preamble, flickers around the limit.
 _CLEAR = 12.0
 
 

@@ -89,7 +89,8 @@ class Config:
 
     def lead_on_gpu(self, shape: tuple[int, int, int]) -> float:
         """Which groups a thinned history keeps cannot be told there from a piece's state."""
-        return self.lead if self.plan(shape).thinning == 1 else math.inf
+        lead = groups.lead_for(self.forgetting, groups.MEMORIES_ON_GPU) + (self.gap or 0)
+        return lead if self.plan(shape).thinning == 1 else math.inf
 
     def settings(self, shape: tuple[int, int, int], itemsize: int) -> Settings:
         (_, axes, dimensions), plan = shape, self.plan(shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.forgetting.lags import MAX_HISTORY
-from renyiflow.numerics.groups import lead_for
+from renyiflow.numerics.groups import MEMORIES_ON_GPU, lead_for
 from renyiflow.numerics.samples import Array
 from renyiflow.rules import Settings, peak, suits_float32
 from renyiflow.state import State, fill_by_name
@@ -48,7 +48,7 @@ class Config:
 
     @property
     def lead(self) -> int:
-        return lead_for(self.forgetting) + self.window
+        return lead_for(self.forgetting, MEMORIES_ON_GPU) + self.window
 
     def parameters(self) -> dict[str, Any]:
         scale = "literal" if self.is_tracked else "fixed"
