@@ -80,3 +80,12 @@ $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	$(@D)/bin/python -m pip install --quiet --editable . \
 		"numpy==$$($(GNURADIO_PYTHON) -c 'import numpy; print(numpy.__version__)')"
 	touch $@
+
+# GNU Radio 3.10.12 from conda-forge. Its compiler and its runtime are free to differ in Python.
+.venv-conda/.installed: pyproject.toml
+	micromamba create --quiet --yes --channel conda-forge --prefix $(CURDIR)/$(@D)/compiler \
+		gnuradio-core=3.10.12 gnuradio-grc=3.10.12
+	micromamba create --quiet --yes --channel conda-forge --prefix $(CURDIR)/$(@D)/runtime \
+		gnuradio-core=3.10.12 'python>=3.11' pip
+	$(@D)/runtime/bin/python -m pip install --quiet --editable .
+	touch $@

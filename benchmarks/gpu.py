@@ -12,7 +12,7 @@ from renyiflow.blocks import ArraySource, Entropy, Monitor, Scaler
 from renyiflow.devices import load_cupy
 from renyiflow.numerics.threads import get_threads
 
-FORGETTING, SIGMA, SAMPLES = 0.002, 0.1, 1 << 25
+FORGETTING, SIGMA, SAMPLES = 0.002, 0.1, 1 << 27
 ESTIMATORS = {
     "Defaults": rf.ForgettingEntropy,
     "Eq. 7, L = 100": partial(rf.ForgettingEntropy.paper, FORGETTING, 100, SIGMA),
@@ -74,7 +74,7 @@ def flowgraphs(cupy):
         (ArraySource(samples, rate=1e6) | blocks(device)).run()
 
     for name, (channels, blocks) in chains.items():
-        x = noise((channels, SAMPLES // channels), iq=True)
+        x = noise((channels, SAMPLES // channels if channels > 1 else 1 << 24), iq=True)
         places = (cupy.asarray(x), "cuda"), (x, "cuda"), (x, "cpu")
         calls = {at: partial(run, blocks, *place) for at, place in enumerate(places)}
         row(name, channels, *rates(cupy, calls, x.size))
@@ -88,12 +88,13 @@ def beside_the_peers(cupy, cases):
         "Estimator",
         "Samples",
         "Channels",
+        "Length",
         "renyiflow",
         *peers,
         "Ratio",
     )
-    for iq, channels in cases:
-        x = noise((channels, SAMPLES // channels), iq)
+    for iq, channels, length in cases:
+        x = noise((channels, length), iq)
         for name, make in ESTIMATORS.items():
             ours = make(device="cuda")
             settings, calls = (
@@ -104,7 +105,7 @@ def beside_the_peers(cupy, cases):
                 calls[peer] = partial(entropy, up(x), *settings)
                 check(down(calls[peer]())[:2], x[:2], settings, peer)
             found = rates(cupy, calls, x.size)
-            row(name, kind(iq), channels, *found, f"{found[0] / max(found[1:]):.1f}×")
+            row(name, kind(iq), channels, length, *found, f"{found[0] / max(found[1:]):.1f}×")
         cupy.get_default_memory_pool().free_all_blocks()
 
 
@@ -112,13 +113,11 @@ def main(cupy):
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), f"and {get_threads()} cores")
     beside_the_cpu(cupy, [(False, 4096, SAMPLES // 4096), (False, 1, SAMPLES)])
+    many = 4096, SAMPLES // 4096
+    beside_the_peers(cupy, [(False, *many), (True, *many), (False, 256, 1 << 17)])
     flowgraphs(cupy)
-    shapes = [(1, 1 << 16), (1, 1 << 20), (64, 1 << 14), (4096, 256), (65_536, 512)]
-    beside_the_cpu(
-        cupy,
-        [(True, 4096, SAMPLES // 4096), (True, 1, SAMPLES), *((False, *each) for each in shapes)],
-    )
-    beside_the_peers(cupy, [(False, 4096), (True, 4096), (False, 256), (False, 65_536)])
+    shapes = [(4096, 8192), (65_536, 512), (4096, 256), (64, 1 << 14), (1, 1 << 20), (1, 1 << 16)]
+    beside_the_cpu(cupy, [(True, *many), *((False, *each) for each in shapes)])
 
 
 def check(found, x, settings, name):

@@ -41,7 +41,9 @@ __all__ = list(_HOMES)
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module 'renyiflow' has no attribute {name!r}")
+        from renyiflow.suggestions import unknown_name
+
+        raise unknown_name(__name__, name)
     globals()[name] = getattr(importlib.import_module(f"renyiflow.{_HOMES[name]}"), name)
     return globals()[name]
 

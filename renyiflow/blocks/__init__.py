@@ -7,6 +7,7 @@ from renyiflow.blocks.monitor.band_search import BandSearch
 from renyiflow.blocks.monitor.change_search import ChangeSearch
 from renyiflow.blocks.monitor.clips import Clips
 from renyiflow.blocks.monitor.detector import Detector
+from renyiflow.blocks.monitor.gate import Gate
 from renyiflow.blocks.monitor.health import Health
 from renyiflow.blocks.monitor.monitor import Monitor
 from renyiflow.blocks.monitor.statistics import Statistics
@@ -16,7 +17,10 @@ from renyiflow.blocks.processing.density import Density
 from renyiflow.blocks.processing.divergence import Divergence, MutualInformation
 from renyiflow.blocks.processing.entropy import Entropy, JointEntropy
 from renyiflow.blocks.processing.filters import Channeliser, FirFilter, FrequencyShift
+from renyiflow.blocks.processing.fm_demodulator import FmDemodulator
 from renyiflow.blocks.processing.head import Head
+from renyiflow.blocks.processing.iir_filter import IirFilter
+from renyiflow.blocks.processing.resample import Resample
 from renyiflow.blocks.processing.scaler import Scaler
 from renyiflow.blocks.processing.select import Select
 from renyiflow.blocks.processing.throttle import Throttle
@@ -28,11 +32,13 @@ from renyiflow.blocks.sinks.files import NpySink, RawSink, SigMFSink
 from renyiflow.blocks.sinks.memory import Callback, Collect
 from renyiflow.blocks.sinks.plot import PlotSink
 from renyiflow.blocks.sinks.truth import TruthSink
+from renyiflow.blocks.sinks.wav import WavSink
 from renyiflow.blocks.sources.arrays import ArraySource, IterableSource
 from renyiflow.blocks.sources.files import FileSource
 from renyiflow.blocks.sources.scenarios import Scenario
 from renyiflow.blocks.sources.synthetic import Bursts, NoiseSource, ToneSource
-from renyiflow.flowgraphs import Add, Map, Stack, Tee
+from renyiflow.flowgraphs import Add, Combine, Map, Stack, Tee
+from renyiflow.suggestions import unknown_name
 
 if TYPE_CHECKING:
     from renyiflow.blocks.network.srsran import SrsranRelay
@@ -54,17 +60,17 @@ _LATE = {
 }
 __all__ = [
     "AdaptiveFilter", "Add", "AnnotationSink", "ArraySource", "BandSearch", "Bursts", "Callback",
-    "ChangeSearch", "Channeliser", "Clips", "Collect", "CsvSink", "Density", "Detector",
-    "Divergence", "Entropy", "EventSink", "FileSource", "FirFilter", "FrequencyShift", "Head",
-    "Health", "IterableSource", "JointEntropy", "Map", "Monitor", "MutualInformation",
-    "NoiseSource", "NpySink", "PlotSink", "RawSink", "RtlTcpSource", "Scaler", "Scenario", "Select",
-    "SigMFSink", "SrsranRelay", "Stack", "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource",
-    "TruthSink", "WebView", "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink",
-    "ZmqSource",
+    "ChangeSearch", "Channeliser", "Clips", "Collect", "Combine", "CsvSink", "Density", "Detector",
+    "Divergence", "Entropy", "EventSink", "FileSource", "FirFilter", "FmDemodulator",
+    "FrequencyShift", "Gate", "Head", "Health", "IirFilter", "IterableSource", "JointEntropy",
+    "Map", "Monitor", "MutualInformation", "NoiseSource", "NpySink", "PlotSink", "RawSink",
+    "Resample", "RtlTcpSource", "Scaler", "Scenario", "Select", "SigMFSink", "SrsranRelay", "Stack",
+    "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource", "TruthSink", "WavSink", "WebView",
+    "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink", "ZmqSource",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LATE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise unknown_name(__name__, name)
     return getattr(importlib.import_module(f"renyiflow.{_LATE[name]}"), name)

@@ -1,5 +1,6 @@
 """Commands that write a file or two for other programs to use."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -23,22 +24,36 @@ def keygen(
 
 
 def install_grc(
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="One that it searches.")] = Path(
-        "~/.grc_gnuradio"
-    ),
+    folder: Annotated[
+        Path | None,
+        Argument(metavar="[FOLDER]", help="By default, those that old and new versions search."),
+    ] = None,
     force: Force = False,
 ) -> None:
     """Add our blocks to GNU Radio Companion."""
     with reporting_errors():
-        folder.expanduser().mkdir(parents=True, exist_ok=True)
-        for definition in sorted(Path(__file__).parent.with_name("gnuradio").glob("*.block.yml")):
-            target = folder.expanduser() / definition.name
-            # Companion knows a block by its first line, so that line shows a definition to be ours.
-            is_free = (
-                force or not holds_data(target) or first_line(target) == first_line(definition)
-            )
-            if not is_free:
-                raise OverwriteError.of(target)
-            with replacing(target) as file:
-                file.write(definition.read_bytes())
-            say(f"wrote {target}")
+        definitions = sorted(Path(__file__).parent.with_name("gnuradio").glob("*.block.yml"))
+        for each in [folder] if folder else _companions_folders(definitions):
+            each.expanduser().mkdir(parents=True, exist_ok=True)
+            for definition in definitions:
+                _install(definition, each.expanduser() / definition.name, force)
+
+
+def _companions_folders(definitions: list[Path]) -> list[Path]:
+    """From 3.10.11, Companion searches a new folder if that exists, and otherwise the old one."""
+    if chosen := os.environ.get("GRC_HIER_PATH"):
+        return [Path(chosen)]
+    old = Path.home() / ".grc_gnuradio"
+    new = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "gnuradio")
+    # To make the new one would hide the user's own blocks in the old.
+    has_others = {each.name for each in old.glob("*")} - {each.name for each in definitions}
+    return [old] if has_others and not new.exists() else [old, new]
+
+
+def _install(definition: Path, target: Path, force: bool) -> None:
+    # Companion knows a block by its first line, so that line shows a definition to be ours.
+    if holds_data(target) and not (force or first_line(target) == first_line(definition)):
+        raise OverwriteError.of(target)
+    with replacing(target) as file:
+        file.write(definition.read_bytes())
+    say(f"wrote {target}")

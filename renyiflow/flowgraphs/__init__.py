@@ -2,6 +2,7 @@
 
 from renyiflow.flowgraphs.chunk import Chunk
 from renyiflow.flowgraphs.clock import Clock
+from renyiflow.flowgraphs.combine import Combine
 from renyiflow.flowgraphs.conformance import check_block
 from renyiflow.flowgraphs.decimation import Decimation
 from renyiflow.flowgraphs.ends import Sink, Source
@@ -11,6 +12,6 @@ from renyiflow.flowgraphs.runner import Outcome
 from renyiflow.flowgraphs.stream import Stream, Tag
 
 __all__ = [
-    "Add", "Block", "Chunk", "Clock", "Decimation", "Flowgraph", "Map", "Outcome", "Sink", "Source",
-    "Stack", "Stream", "Tag", "Tee", "check_block",
+    "Add", "Block", "Chunk", "Clock", "Combine", "Decimation", "Flowgraph", "Map", "Outcome",
+    "Sink", "Source", "Stack", "Stream", "Tag", "Tee", "check_block",
 ]  # fmt: skip

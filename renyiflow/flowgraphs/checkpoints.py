@@ -30,7 +30,7 @@ def save(path: Path, graph: Node) -> int:
     """Returns the number of bytes written."""
     arrays: list[Any] = []
     blocks = [
-        _outline(block) | {"state": encoding.encode(block.state(), arrays, repr(block))}
+        _outline(block) | {"state": encoding.encode(block.state(), arrays, str(block))}
         for block in _saved_blocks(graph)
     ]
     manifest = json.dumps({"version": VERSION, "blocks": blocks}).encode()

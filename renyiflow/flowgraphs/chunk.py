@@ -17,6 +17,7 @@ from renyiflow.flowgraphs.tracing import traced
 from renyiflow.numerics.samples import Samples
 
 _PLAIN = Stream()
+_SHORT = 1 << 14  # samples
 _PLACE = "start", "tags", "events"
 
 
@@ -214,3 +215,11 @@ def join(chunks: Sequence[Chunk]) -> Chunk:
         tags=tuple(tag for chunk in chunks for tag in chunk.tags),
         events=tuple(event for chunk in chunks for event in chunk.events),
     )
+
+
+def hold(chunks: list[Chunk], chunk: Chunk) -> None:
+    """Append a chunk, joined to the last if that is short, so that few are held."""
+    last = chunks[-1] if chunks else None
+    if last and last.length < _SHORT and (last.stop, last.rate) == (chunk.start, chunk.rate):
+        chunk = join([chunks.pop(), chunk])
+    chunks.append(chunk)

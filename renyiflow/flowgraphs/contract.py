@@ -39,9 +39,17 @@ class Worker:
 
     def update(self, samples: Samples) -> Samples:
         """The short way to write `work`: the output for (channels, time) samples, as long."""
-        raise WiringError(f"{self} must define update(samples) or work(chunk)")
+        if type(self).work is Worker.work:
+            raise WiringError(f"{self} must define update(samples) or work(chunk)")
+        estimator = getattr(self, "estimator", None)
+        raise WiringError(
+            f"{self} is a block, and works on a stream: write "
+            f"(ArraySource(x) | {self!r} | (result := Collect())).run()"
+            + f", or call renyiflow.{type(estimator).__name__}'s update"
+            * bool(estimator)
+        )
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return type(self).__name__
 
 

@@ -52,7 +52,7 @@ class _Input(Stateful):
         return head.part(0, count)
 
 
-class _FanIn(Branched):
+class FanIn(Branched):
     """Lines up several streams in the source's time, and ends with the shortest.
 
     An input that filters have delayed more than another is moved earlier, to the nearest sample.
@@ -216,7 +216,7 @@ class _FanIn(Branched):
                 )
 
 
-class Stack(_FanIn):
+class Stack(FanIn):
     """The channels of several streams, side by side."""
 
     def combine(self, chunks: Sequence[Chunk]) -> tuple[Samples, Stream]:
@@ -243,7 +243,7 @@ class Stack(_FanIn):
         return moved
 
 
-class Add(_FanIn):
+class Add(FanIn):
     """The sum of several streams. Its channels are named and tuned as the first input's."""
 
     _told_once: ClassVar = {"time", "frequency"}

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, NoReturn, Protocol, Self, TypeAlias, cast
 
 from renyiflow.errors import CheckpointError, WiringError
+from renyiflow.flowgraphs import display
 from renyiflow.flowgraphs.chunk import Chunk
 from renyiflow.flowgraphs.contract import Node, walk
 from renyiflow.flowgraphs.runner import Outcome, Run
-from renyiflow.flowgraphs.wiring import check_used_once
+from renyiflow.flowgraphs.wiring import check_used_once, restarting_filter
 from renyiflow.numerics.samples import Samples
 
 Link: TypeAlias = "Block | Callable[..., Any] | list[Link]"  # what can stand beside `|`
@@ -44,13 +45,22 @@ class Block(Node):
         """See `Flowgraph.run`."""
         return Flowgraph(self).run(*args, **kwargs)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(display.arguments_of(self))})"
+
+    def _repr_svg_(self) -> str:
+        """Jupyter draws this."""
+        return display.as_svg(getattr(self, "_links", [self]))
+
 
 class Flowgraph(Block):
     """What `|` makes. With a source at its head it runs, once; without one it is a larger block."""
 
     def __init__(self, *links: Link) -> None:
+        parts = list(map(_as_block, links))
+        self._written = [each for part in parts for each in getattr(part, "_links", [part])]
         self._blocks: list[Block] = []
-        for block in (each for link in links for each in _blocks_of(link)):
+        for block in (each for part in parts for each in _flattened(part)):
             if block.is_source and self._blocks:
                 raise WiringError(
                     f"{block} is a source, so it cannot follow {self._blocks[-1]}; "
@@ -164,8 +174,16 @@ class Flowgraph(Block):
     def __iter__(self) -> Iterator[Chunk]:
         return self._run.chunks if self._run and self._is_entered else _iterate(self._prepared())
 
+    def __str__(self) -> str:
+        return " | ".join(map(str, self._blocks))
+
     def __repr__(self) -> str:
-        return " | ".join(map(repr, self._blocks))
+        return super().__repr__() if self in self._links else " | ".join(map(repr, self._links))
+
+    @property
+    def _links(self) -> list[Block]:
+        """The blocks as they were written, in which a named chain such as `Monitor` is one."""
+        return self._written if type(self) is Flowgraph else [self]
 
 
 def _iterate(run: Run) -> Iterator[Chunk]:
@@ -174,17 +192,24 @@ def _iterate(run: Run) -> Iterator[Chunk]:
             yield chunk
 
 
-def _blocks_of(link: Link) -> list[Block]:
-    if isinstance(link, Flowgraph):
-        return link._blocks
+def _flattened(block: Block) -> list[Block]:
+    return block._blocks if isinstance(block, Flowgraph) else [block]
+
+
+def _as_block(link: Link) -> Block:
     if isinstance(link, Block):
-        return [link]
+        return link
     if isinstance(link, list):
-        return [Tee(*link)]
+        return Tee(*link)
     if isinstance(link, type):
         raise WiringError(f"{link.__name__} is a class: write {link.__name__}()")
     if callable(link):
-        return [GeneratorStep(link) if inspect.isgeneratorfunction(link) else Map(link)]
+        return GeneratorStep(link) if inspect.isgeneratorfunction(link) else Map(link)
+    if hasattr(link, "update") and hasattr(link, "restore"):
+        raise WiringError(
+            f"a {type(link).__name__} works on arrays, and is not a block: use its block from "
+            "renyiflow.blocks, such as Entropy(estimator), or its method, as Map(estimator.update)"
+        )
     raise WiringError(f"a {type(link).__name__} is not a block; ArraySource(x) makes samples one")
 
 
@@ -246,11 +271,18 @@ class Map(Block):
 
     def __init__(self, function: Callable[[Samples], Samples]) -> None:
         self._function = function
+        self._filter, self._has_filtered = restarting_filter(function), False
 
     def update(self, samples: Samples) -> Samples:
+        if self._filter and self._has_filtered and samples.size:
+            raise WiringError(
+                f"{self} calls {self._filter}, which would start afresh with each chunk: "
+                "use IirFilter(sos) or FirFilter(taps), which carry their state over"
+            )
+        self._has_filtered |= bool(samples.size)
         return self._function(samples)
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return f"Map({_name(self._function)})"
 
 
@@ -303,7 +335,7 @@ class GeneratorStep(Block):
             f"{self} keeps its state in a frame, which cannot be saved: write a Block"
         )
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return f"the generator function {_name(self.function)}"
 
 

@@ -220,7 +220,7 @@ _BLOCKS: dict[str, Callable[[State, Any], State]] = {
     "NoiseSource": _renamed(generator="_rng"),
     "LiveSource": _renamed(has_begun="has_begun", gaps="_gaps", losses="losses"),
     "ZmqSource": _renamed(numbering="numbering"),
-    "_FanIn": _fan_in,
+    "FanIn": _fan_in,
     "Map": lambda old, _: {"function": old.get("_function")},
     "Head": _renamed(remaining="remaining", finished="finished"),
     "Timestamp": _renamed(is_needed="_is_needed"),

@@ -110,6 +110,44 @@ class Stream:
         ends = np.flatnonzero(np.abs(np.diff(self.centres) / self.spacing - 1) > 1e-6)
         return math.gcd(len(self.centres), *(ends + 1).tolist())
 
+    def seconds_at(self, indices: Any) -> Any:
+        """Since the source's first sample, at today's rate and with no allowance for the delay."""
+        return ((indices + 1) * self.decimation - 1) / (self.source_rate or 1)
+
+    def counts_in(self, other: "Stream") -> float:
+        """How many of our source's samples there are in one of the other's."""
+        ours, theirs = self.source_rate, other.source_rate
+        return ours / theirs if ours and theirs and not math.isclose(ours, theirs) else 1.0
+
+    def edges_in(self, other: "Stream", indices: Any) -> Any:
+        """Where each of these samples begins, as the first of the other's that it covers."""
+        edges = self._middle + (indices - 0.5) * self.decimation
+        places = (edges * other.counts_in(self) - other._middle) / other.decimation
+        return np.ceil(places - 1e-6).astype(np.int64)
+
+    @property
+    def _middle(self) -> float:
+        """Where sample 0 lies among the source's. A reading speaks for all of its stretch."""
+        return (self.decimation - 1) / (1 if self.quantity == "signal" else 2) - self.delay
+
+    def recounted(self, rate: float) -> Self:
+        """For samples from the same first moment, whose rate makes them a source of their own."""
+        by = rate / (self.source_rate or rate)
+        tuning, time, floors = self.tuning, self.time, self.floors
+        if time:
+            index = math.floor(time.index * by)
+            time = Mark(index, time.value and time.value + (index - time.index * by) / rate)
+        return self.replace(
+            rate=rate,
+            decimation=1,
+            delay=(self.delay + 1 - self.decimation) * by,
+            tuning=tuning and tuning._replace(index=math.floor(tuning.index * by)),
+            time=time,
+            centres=None if self.centres is None else self.centres / by,
+            spacing=self.spacing and self.spacing / by,
+            floors=floors and tuple(Floors(math.floor(at * by), each) for at, each in floors),
+        )
+
     def after(self, tags: Iterable[Tag]) -> Self:
         """The description once these tags have gone by."""
         tuning, time = self.tuning, self.time

@@ -3,9 +3,12 @@
 import os
 import stat
 from pathlib import Path
+from typing import Any
 
 from renyiflow.errors import WiringError
 from renyiflow.flowgraphs.contract import Node, walk
+
+_FILTERS = {"filtfilt", "lfilter", "sosfilt", "sosfiltfilt"}
 
 
 def check_used_once(graph: Node) -> None:
@@ -14,6 +17,17 @@ def check_used_once(graph: Node) -> None:
         if id(block) in seen:
             raise WiringError(f"one {block} is used twice; a block has state, so make a second one")
         seen.add(id(block))
+
+
+def restarting_filter(function: Any) -> str | None:
+    """The filter of SciPy's that a function plainly calls with no state, if there is one."""
+    keywords = getattr(function, "keywords", {})
+    function = getattr(function, "func", function)  # of a partial
+    words = {getattr(function, "__name__", ""), *keywords}
+    if (code := getattr(function, "__code__", None)) and words.isdisjoint(_FILTERS):
+        words |= {*code.co_names, *code.co_freevars}
+        words |= {word for each in code.co_consts if isinstance(each, tuple) for word in each}
+    return None if "zi" in words else min(words & _FILTERS, default=None)
 
 
 def check_runnable(graph: Node, checkpoint: Path | None) -> None:

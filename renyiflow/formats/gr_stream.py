@@ -45,11 +45,11 @@ def parse(frame: memoryview) -> Message:
             reader.value(),
             reader.value(),
         )
-        tags.append((index, *_ours(key if isinstance(key, str) else repr(key), value)))
+        tags.append((index, *as_ours(key if isinstance(key, str) else repr(key), value)))
     return Message(offset, tags, reader.rest)
 
 
-def _ours(key: str, value: Any) -> tuple[str, Any]:
+def as_ours(key: str, value: Any) -> tuple[str, Any]:
     """Our own keys always hold numbers that sinks can use. Anything else keeps out of their way."""
     number = value
     if key == "rx_time" and isinstance(value, tuple) and all(map(_is_real, value)):

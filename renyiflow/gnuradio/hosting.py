@@ -1,15 +1,17 @@
 """Runs our blocks under GNU Radio's scheduler. Its vectors are our channels."""
 
+import os
 from typing import Any
 
 import numpy as np
 from gnuradio import gr
+from numpy.typing import ArrayLike
 
-from renyiflow.blocks import Entropy, Scaler
+from renyiflow.blocks import Collect, Divergence, Entropy, FileSource, Gate, Head, Monitor, Scaler
 from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.gnuradio.watching import BUFFERED, Watching
 
-# Samples, over all channels. GNU Radio's own 4,096 leave Python most of the time.
-_BUFFERED = 1 << 17
+_LONGEST_REFERENCE = 1 << 22  # samples that are read from a recording
 
 
 class Hosted(gr.decim_block):  # type: ignore[misc]
@@ -22,7 +24,7 @@ class Hosted(gr.decim_block):  # type: ignore[misc]
         gr.decim_block.__init__(self, f"renyiflow {block}", *signatures, every)
         self._block, self._every, self._position = block, every, 0
         # The buffers on both sides are sized by this, and then `start` takes it back.
-        self.set_output_multiple(max(_BUFFERED // (channels * every), 1))
+        self.set_output_multiple(max(BUFFERED // (channels * every), 1))
 
     def start(self) -> bool:
         self.set_output_multiple(1)
@@ -40,8 +42,7 @@ class Hosted(gr.decim_block):  # type: ignore[misc]
 
 def scaler(iq: bool = True, channels: int = 1, **settings: Any) -> Hosted:
     """`Scaler`, on complex or float samples."""
-    dtype = np.complex64 if iq else np.float32
-    return Hosted(Scaler(**settings), dtype, dtype, channels)
+    return Hosted(Scaler(**settings), _sample_type(iq), _sample_type(iq), channels)
 
 
 def entropy(
@@ -54,4 +55,50 @@ def entropy(
             Scaler(**{name: settings[name] for name in settings.keys() & {"forgetting", "device"}})
             | block
         )
-    return Hosted(block, np.complex64 if iq else np.float32, np.float32, channels, every)
+    return Hosted(block, _sample_type(iq), np.float32, channels, every)
+
+
+def divergence(
+    reference: ArrayLike | str | os.PathLike[str],
+    iq: bool = True,
+    channels: int = 1,
+    every: int = 1,
+    **settings: Any,
+) -> Hosted:
+    """`Divergence`, giving floats. The reference is an array, or the path of a recording."""
+    if isinstance(reference, str | os.PathLike):
+        (FileSource(reference) | Head(_LONGEST_REFERENCE) | (recorded := Collect())).run()
+        reference = recorded.samples
+    block = Divergence(reference, every=every, **settings)
+    return Hosted(block, _sample_type(iq), np.float32, channels, every)
+
+
+def monitor(
+    iq: bool = True,
+    channels: int = 1,
+    rate: float | None = None,
+    frequency: float | None = None,
+    **settings: Any,
+) -> Watching:
+    """`Monitor`, which has only its events as output."""
+    return Watching(lambda: Monitor(**settings), _sample_type(iq), channels, rate, frequency)
+
+
+def gate(
+    iq: bool = True,
+    channels: int = 1,
+    rate: float | None = None,
+    frequency: float | None = None,
+    margin: int = 0,
+    **settings: Any,
+) -> Watching:
+    """`Gate(Monitor())`, which passes each signal with so many samples on either side."""
+
+    def make() -> Block:
+        return Gate(Monitor(**settings), before=margin, after=margin)
+
+    return Watching(make, _sample_type(iq), channels, rate, frequency, has_output=True)
+
+
+def _sample_type(iq: bool) -> type:
+    return np.complex64 if iq else np.float32

@@ -97,6 +97,61 @@ def host(every, scale):
     np.save("received.npy", np.reshape(sink.data(), (-1, channels)).T)
 
 
+def watch(kind, has_output):
+    """Our monitor or gate, on given.npy. Prints its events and its output's tags."""
+    from renyiflow.gnuradio import hosting
+
+    x = np.load("given.npy")
+    iq = np.iscomplexobj(x)
+    tuning = gr.tag_utils.python_to_tag((0, pmt.intern("rx_freq"), pmt.from_double(1e8), pmt.PMT_F))
+    source = (blocks.vector_source_c if iq else blocks.vector_source_f)(x, False, 1, [tuning])
+    ours, store = getattr(hosting, kind)(iq, rate=1e5), blocks.message_debug()
+    graph, sink = gr.top_block(), (blocks.vector_sink_c if iq else blocks.vector_sink_f)()
+    graph.connect(source, ours, *[sink] * has_output)
+    graph.msg_connect(ours, "events", store, "store")
+    graph.run()
+    np.save("received.npy", sink.data())
+    events = [pmt.to_python(store.get_message(at)) for at in range(store.num_messages())]
+    print(json.dumps([events, [[tag.offset, pmt.to_python(tag.value)] for tag in sink.tags()]]))
+
+
+def diverge(reference):
+    from renyiflow.gnuradio import hosting
+
+    graph, sink = gr.top_block(), blocks.vector_sink_f()
+    ours = hosting.divergence(reference, every=10)
+    graph.connect(blocks.vector_source_c(np.load("given.npy")), ours, sink)
+    graph.run()
+    np.save("received.npy", sink.data())
+
+
+def broadcast(recording, audio):
+    """The chain of benchmarks/broadcast.py, in its quickest blocks. Prints the time it took."""
+    from gnuradio import analog, filter
+    from scipy import signal
+
+    def low_pass(factor):
+        return signal.firwin(20 * factor + 1, 1 / factor, window=("kaiser", 5.0))
+
+    # Flipping the top bit makes the bytes signed, and so saves two passes over floats.
+    chain = [
+        blocks.file_source(gr.sizeof_char, recording),
+        blocks.add_const_bb(128),
+        blocks.interleaved_char_to_complex(False, 128),
+        filter.fir_filter_ccf(10, low_pass(10)),
+        analog.quadrature_demod_cf(240e3 / (2 * np.pi * 75e3)),
+        analog.fm_deemph(240e3, 75e-6),
+        filter.fir_filter_fff(5, low_pass(5)),
+        blocks.wavfile_sink(audio, 1, 48_000, blocks.FORMAT_WAV, blocks.FORMAT_FLOAT),
+    ]
+    graph = gr.top_block()
+    graph.connect(*chain)
+    start = time.perf_counter()
+    graph.run()
+    print(time.perf_counter() - start)
+    chain[-1].close()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*json.loads(sys.argv[2]))
     sys.stdout.flush()

@@ -16,11 +16,13 @@ from renyiflow import blocks as b
 from renyiflow.dsp.filtering import low_pass
 from renyiflow.flowgraphs import Tag
 from tests.blocks.network.test_zmq import PATIENCE, collect
+from tests.blocks.test_gating import bursts
 from tests.conftest import missing
 from tests.reference import draw, true_entropy
 
 ROOT = Path(__file__).parents[2]
 PYTHON = ROOT / ".venv-gnuradio/bin/python"
+CONDA = ROOT / ".venv-conda"
 LINKS = pytest.mark.parametrize(
     ("sends", "receives", "key"),
     [("pub", "sub", None), ("pub", "sub", "ch1"), ("push", "pull", None), ("rep", "req", None)],
@@ -123,16 +125,82 @@ def test_hosted_blocks_give_what_ours_do(kind, channels, every, scale):
     )
 
 
-def test_the_example_builds_and_runs(folder):
-    home = os.environ | {"HOME": str(folder)}
+def built_and_run(example, folder, compiler=("grcc",), python=PYTHON):
+    home = {key: value for key, value in os.environ.items() if not key.startswith(("XDG", "GRC"))}
+    home["HOME"] = str(folder)
     subprocess.run([sys.executable, "-m", "renyiflow", "install-grc"], env=home, check=True)
-    subprocess.run(
-        ["grcc", "-o", ".", ROOT / "examples/entropy_of_noise.grc"], env=home, check=True
-    )
-    subprocess.run([PYTHON, "entropy_of_noise.py"], check=True, timeout=120)
+    subprocess.run([*compiler, "-o", ".", ROOT / f"examples/{example}.grc"], env=home, check=True)
+    return subprocess.check_output([python, f"{example}.py"], timeout=120, text=True)
+
+
+def test_the_example_builds_and_runs(folder):
+    built_and_run("entropy_of_noise", folder)
     entropies = np.fromfile("entropy.f32", "f4")
     assert len(entropies) == 2000
     assert abs(entropies[50:].mean() - true_entropy("complex", 0.5**0.5)) < 0.06
+
+
+@pytest.mark.parametrize("version", ["Debian's", "conda-forge's"])
+def test_the_gating_example_keeps_only_the_bursts(version, folder):
+    programs = ()
+    if version == "conda-forge's":
+        if not (CONDA / ".installed").exists():
+            missing("GNU Radio 3.10.12: with micromamba, run `make .venv-conda/.installed`")
+        (folder / ".local/state/gnuradio").mkdir(parents=True)  # which hides the old folder
+        programs = [CONDA / "compiler/bin/grcc"], CONDA / "runtime/bin/python"
+    printed = built_and_run("gated_bursts", folder, *programs)
+    kept = np.fromfile("bursts.cf32", "c8")
+    assert printed.count("kind . signal") == 4
+    assert len(kept) == pytest.approx(4 * (25_000 + 2 * 100), rel=0.02)
+    assert np.mean(abs(kept) ** 2) == pytest.approx(1.01, abs=0.03)
+
+
+def test_every_block_in_the_palette_compiles(folder):
+    (folder / ".grc_gnuradio").mkdir()
+    (folder / ".grc_gnuradio/mine.py").touch()
+    built_and_run("entropy_of_noise", folder)
+    assert not (folder / ".local/state/gnuradio/renyiflow_gate.block.yml").exists()
+    text = (ROOT / "examples/gated_bursts.grc").read_text()
+    draw("complex", 5000).astype("c8").tofile("normal.cf32")
+    text = text.replace(
+        "connections:",
+        "- {name: d, id: renyiflow_divergence, parameters: {reference: normal.cf32}, states: {}}\n"
+        "- {name: n, id: blocks_null_sink, parameters: {type: float}, states: {}}\n"
+        "- {name: m, id: renyiflow_monitor, parameters: {}, states: {}}\n"
+        "connections:\n- [head, '0', d, '0']\n- [d, '0', n, '0']\n- [head, '0', m, '0']",
+    )
+    Path("all.grc").write_text(text)
+    subprocess.run(["grcc", "all.grc"], env=os.environ | {"HOME": str(folder)}, check=True)
+    subprocess.run([PYTHON, "gated_bursts.py"], check=True, timeout=120)
+    assert "hosting.monitor(" in Path("gated_bursts.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("monitor", "complex"), ("gate", "complex"), ("gate", "gaussian")]
+)
+def test_hosted_events_and_gating_are_ours(name, kind):
+    x = bursts(kind, 700_001, (100_000, 103_000), (300_000, 450_000), (690_000, 700_001))
+    np.save("given.npy", x)
+    source = b.ArraySource(x, 1e5, tags=[Tag(0, "frequency", 1e8)])
+    (source | b.Gate(b.Monitor()) | (ours := b.Collect())).run()
+    with peer("watch", name, name == "gate") as process:
+        events, tags = ending_of(process)
+    assert [each["kind"] for each in events].count("signal") == 3
+    assert events == ours.events
+    if name == "gate":
+        assert_array_equal(np.load("received.npy"), ours.samples[0])
+        jumps = np.flatnonzero(np.diff(ours.indices, prepend=-9) > 1)
+        assert tags == np.c_[jumps, ours.indices[jumps]].tolist()
+
+
+def test_hosted_divergence_is_ours():
+    x, reference = np.split(draw("complex", 9000).astype("c8"), 2)
+    np.save("given.npy", x + 1)
+    reference.tofile("normal.cf32")
+    with peer("diverge", "normal.cf32") as process:
+        ending_of(process)
+    (ours,) = b.ArraySource(x + 1) | b.Divergence(reference, every=10)
+    assert_allclose(np.load("received.npy"), ours.samples[0], atol=1e-5)
 
 
 def test_our_channeliser_is_gnu_radios():
@@ -158,7 +226,7 @@ def test_gnu_radio_reads_our_events(address):
 def test_tables_and_plots_work_in_gnu_radios_python():
     Path("in.csv").write_text("Flow\n" + "\n".join(map(str, draw("gaussian", 3000))))
     command = [PYTHON, "-m", "renyiflow", "monitor", "in.csv", "-o", "h.csv", "--plot", "h.png"]
-    subprocess.run(command, check=True, timeout=250)
+    subprocess.run(command, check=True, timeout=120)
     assert np.loadtxt("h.csv", delimiter=",", skiprows=1)[:, -1].mean() == pytest.approx(
         1.27, abs=0.1
     )

@@ -12,12 +12,11 @@ from renyiflow.blocks.sinks.clip_folder import DEFAULT_LIMIT, ClipFolder
 from renyiflow.errors import require_count
 from renyiflow.events import Event
 from renyiflow.flowgraphs import Block, Chunk, Flowgraph
-from renyiflow.flowgraphs.chunk import join
+from renyiflow.flowgraphs.chunk import hold
 from renyiflow.flowgraphs.graph import Link
 
 _MOST_BYTES = 1 << 28
 _MEMORY = 2 * SETTLE  # samples: the longest event by default, and the wait for its end
-_SHORT = 1 << 14  # chunks shorter than this are joined, so that few are held
 
 
 class Clips(Block):
@@ -68,10 +67,7 @@ class Clips(Block):
 
     def _remember(self, chunk: Chunk) -> None:
         recent = self._recent
-        is_seamless = recent and (recent[-1].stop, recent[-1].rate) == (chunk.start, chunk.rate)
-        if is_seamless and recent[-1].length < _SHORT:
-            chunk = join([recent.pop(), chunk])
-        recent.append(chunk)
+        hold(recent, chunk)
         memory = min(_MEMORY, _MOST_BYTES // chunk.samples[:, 0].nbytes)
         while recent[0].stop < chunk.start - memory:
             del recent[0]

@@ -121,7 +121,7 @@ class Searching(Block):
         if not state:  # from a monitor that had no such block, whose `Detector` has open events
             self._is_used = False
             return
-        require_names(repr(self), state, self.state())
+        require_names(str(self), state, self.state())
         self._clock.restore(state["clock"])
         self._is_used, self._unfinished = state["is_used"], state["unfinished"]
         self._restore(state)

@@ -124,5 +124,5 @@ class LiveSource(Source):
     def resumed(self) -> None:
         self.break_off("resumed from a checkpoint")
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return f"{type(self).__name__}({self.address})"

@@ -150,5 +150,5 @@ class Sender(Sink):
     def parameters(self) -> dict[str, Any]:
         return {}
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return f"{type(self).__name__}({self.address})"

@@ -1,50 +1,44 @@
 """The divergence and mutual information blocks."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from renyiflow.blocks.processing.readings import Readings, Reduce
 from renyiflow.blocks.processing.select import as_channels, rows_of
 from renyiflow.errors import ParameterError, WiringError
 from renyiflow.estimators.forgetting.divergence import (
     ForgettingDivergence,
     ForgettingMutualInformation,
 )
-from renyiflow.flowgraphs import Block, Chunk
-from renyiflow.flowgraphs.decimation import Decimation
+from renyiflow.flowgraphs import Chunk
 from renyiflow.numerics.samples import Array
 
-_DROPPED: dict[str, Any] = {"floors": (), "frames": None}  # from the description of readings
 
-
-class Divergence(Block):
+class Divergence(Readings):
     """How far each channel's recent samples are from a reference: Cauchy–Schwarz, in nats.
 
         FileSource("today.csv") | Divergence(last_week, every=100) | CsvSink("d.csv")
 
-    `reference` is shaped (time,), for every channel, or (channels, time). `every` gives out only
-    the reading after each group of so many samples. Other settings go to `ForgettingDivergence`.
+    `reference` is shaped (time,), for every channel, or (channels, time). `every` and `reduce` are
+    those of `Entropy`. Other settings go to `ForgettingDivergence`.
     """
 
-    _only_reads = True
-    state_fields: ClassVar = {"estimator": "estimator", "decimation": "_decimation"}
+    _quantity = "divergence"
 
-    def __init__(self, reference: ArrayLike, *, every: int = 1, **settings: Any) -> None:
-        self.estimator = ForgettingDivergence(reference, **settings)
-        self.estimator.doubts_shape = False  # a chunk may be short
-        self._decimation = Decimation(every)
+    def __init__(
+        self, reference: ArrayLike, *, every: int = 1, reduce: Reduce = "last", **settings: Any
+    ) -> None:
+        super().__init__(ForgettingDivergence(reference, **settings), every, reduce)
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         readings = self.estimator.update(chunk.samples, keep=self._decimation.kept(chunk))
-        yield self._decimation.output(chunk, readings, quantity="divergence", **_DROPPED)
-
-    def parameters(self) -> dict[str, Any]:
-        return {"every": self._decimation.every} | self.estimator.parameters()
+        yield self._output(chunk, readings, chunk.stream)
 
 
-class MutualInformation(Block):
+class MutualInformation(Readings):
     """How much pairs of channels depend on each other: Cauchy–Schwarz, in nats, a row for each.
 
         Stack(antenna_a, antenna_b) | MutualInformation(every=1000)
@@ -54,18 +48,20 @@ class MutualInformation(Block):
     the second, in order. Other settings go to `ForgettingMutualInformation`.
     """
 
-    _only_reads = True
-    state_fields: ClassVar = {"estimator": "estimator", "decimation": "_decimation"}
+    _quantity = "information"
 
     def __init__(
-        self, pairs: Iterable[Iterable[int | str]] | None = None, *, every: int = 1, **settings: Any
+        self,
+        pairs: Iterable[Iterable[int | str]] | None = None,
+        *,
+        every: int = 1,
+        reduce: Reduce = "last",
+        **settings: Any,
     ) -> None:
         self._pairs = None if pairs is None else [as_channels(pair) for pair in pairs]
         if self._pairs is not None and {*map(len, self._pairs)} != {2}:
             raise ParameterError(f"pairs is a list such as [(0, 1), (0, 2)], not {pairs!r}")
-        self.estimator = ForgettingMutualInformation(**settings)
-        self.estimator.doubts_shape = False
-        self._decimation = Decimation(every)
+        super().__init__(ForgettingMutualInformation(**settings), every, reduce)
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         first, second = self._rows(chunk)
@@ -76,7 +72,7 @@ class MutualInformation(Block):
             f"{names[a]} and {names[b]}" for a, b in zip(first, second, strict=True)
         )
         stream = chunk.stream.mixed(len(first)).replace(names=names)
-        yield self._decimation.output(chunk, readings, stream, quantity="information", **_DROPPED)
+        yield self._output(chunk, readings, stream)
 
     def _rows(self, chunk: Chunk) -> Array:
         if self._pairs:
@@ -88,4 +84,4 @@ class MutualInformation(Block):
         return np.arange(chunk.channels).reshape(2, -1)
 
     def parameters(self) -> dict[str, Any]:
-        return {"pairs": self._pairs, "every": self._decimation.every} | self.estimator.parameters()
+        return {"pairs": self._pairs} | super().parameters()

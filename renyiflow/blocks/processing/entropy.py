@@ -1,35 +1,36 @@
 """The entropy blocks."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
+from renyiflow.blocks.processing.readings import Readings, Reduce
 from renyiflow.errors import ParameterError
 from renyiflow.estimators.exact.estimator import ExactEntropy
 from renyiflow.estimators.forgetting.estimator import ForgettingEntropy
-from renyiflow.flowgraphs import Block, Chunk, Stream
-from renyiflow.flowgraphs.decimation import Decimation
+from renyiflow.flowgraphs import Chunk, Stream
 from renyiflow.gpu.stage import Stage
 from renyiflow.numerics.samples import Samples
 
 
-class Entropy(Block):
+class Entropy(Readings):
     """The quadratic Rényi entropy of each channel, in nats, in the units of what it is fed.
 
         Entropy()                            # safe defaults
         Entropy(every=1000, window=64)       # settings go to ForgettingEntropy
         Entropy(ExactEntropy(sigma=0.1))     # or bring either estimator
 
-    Every sample is used. `every` gives out only the reading after each group of so many.
+    Every sample is used. `every` gives one output for each stretch of so many: its last reading or,
+    with `reduce`, its "mean", "min" or "max". The last two show a burst far shorter than a stretch.
     """
 
-    _only_reads = True
-    state_fields: ClassVar = {"estimator": "estimator", "decimation": "_decimation"}
+    _quantity = "entropy"
 
     def __init__(
         self,
         estimator: ForgettingEntropy | ExactEntropy | None = None,
         *,
         every: int = 1,
+        reduce: Reduce = "last",
         **settings: Any,
     ) -> None:
         if estimator is not None and not isinstance(estimator, ForgettingEntropy | ExactEntropy):
@@ -38,9 +39,7 @@ class Entropy(Block):
             )
         if estimator and settings:
             raise ParameterError(f"give {', '.join(settings)} to the estimator, not beside it")
-        self.estimator = estimator or ForgettingEntropy(**settings)
-        self.estimator.doubts_shape = False  # a chunk may be short
-        self._decimation = Decimation(every)
+        super().__init__(estimator or ForgettingEntropy(**settings), every, reduce)
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         samples, stream = self._arranged(chunk)
@@ -57,18 +56,12 @@ class Entropy(Block):
         )
         return None if readings is None else self._output(chunk, readings, chunk.stream)
 
-    def _output(self, chunk: Chunk, readings: Samples, stream: Stream) -> Chunk:
-        return self._decimation.output(
-            chunk, readings, stream, quantity="entropy", floors=(), frames=None
-        )
-
     def _arranged(self, chunk: Chunk) -> tuple[Samples, Stream]:
         """The samples as the estimator takes them, and the description of its readings."""
         return chunk.samples, chunk.stream
 
     def parameters(self) -> dict[str, Any]:
-        kind = type(self.estimator).__name__
-        return {"estimator": kind, "every": self._decimation.every} | self.estimator.parameters()
+        return {"estimator": type(self.estimator).__name__} | super().parameters()
 
 
 class JointEntropy(Entropy):

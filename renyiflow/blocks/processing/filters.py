@@ -69,7 +69,7 @@ class FrequencyShift(Block):
         return stream.replace(tuning=tuning, tunings=tunings, shift=stream.shift + hertz)
 
 
-class _Response(NamedTuple):
+class Response(NamedTuple):
     """What a filter does to the description of a stream."""
 
     delay: float  # in its input's samples
@@ -104,7 +104,7 @@ class FirFilter(Block):
         self._filter = Decimator(self._taps, decimation)
         self._grouper = Grouper(decimation, self._filter.lead)
         self._decimation = Decimation(decimation)
-        self._response = _Response.of(self._taps)
+        self._response = Response.of(self._taps)
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         samples = chunk.on_host()
@@ -148,7 +148,7 @@ class Channeliser(Block):
         axes = axes_of(chunk.samples.dtype)
         phases = self._channels * 2 // axes
         taps = low_pass(phases) if self._taps is None else self._taps
-        self._bank, self._response = FilterBank(self._channels, axes, taps), _Response.of(taps)
+        self._bank, self._response = FilterBank(self._channels, axes, taps), Response.of(taps)
         self._grouper = Grouper(phases, self._bank.polyphase.lead)
         self._decimation = Decimation(phases)
         if self._restored["grouper"]:
@@ -190,7 +190,7 @@ class Channeliser(Block):
         return {"grouper": self._grouper.state(), "decimation": self._decimation.state()}
 
     def restore(self, state: State) -> None:
-        require_names(repr(self), state, self._restored)
+        require_names(str(self), state, self._restored)
         if state["grouper"]:  # a fault should show now, and not when the bank is made
             Grouper(1).restore(state["grouper"])
             Decimation(1).restore(state["decimation"])

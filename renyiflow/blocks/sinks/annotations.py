@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from renyiflow.blocks.sources.files import FileSource
-from renyiflow.errors import OverwriteError, ParameterError
+from renyiflow.errors import OverwriteError, ParameterError, WiringError
 from renyiflow.events import Event
-from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.flowgraphs import Block, Chunk, Stream
 from renyiflow.formats.annotations import adds_only_events, annotated, metadata_to_annotate
 from renyiflow.storage.files import holds_data
 from renyiflow.storage.origin import Origin, origin_of
@@ -33,6 +33,7 @@ class AnnotationSink(Block):
             raise ParameterError("annotations describe a recording: for a live stream, keep clips")
         self._path, self._recording, self._force = Path(path), source.recording, force
         self._metadata = metadata_to_annotate(self._recording, self._path)
+        self._source = source
         self._events: list[Event] = []
 
     def open(self) -> None:
@@ -47,6 +48,11 @@ class AnnotationSink(Block):
             raise OverwriteError.of(path, "holds metadata that this run would not write")
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        if chunk.events and chunk.stream.counts_in(Stream(self._source.rate)) != 1:
+            raise WiringError(
+                "these events count resampled samples, so they cannot annotate the recording: "
+                "resample to a whole fraction of its rate"
+            )
         self._events += chunk.events
         yield chunk
 

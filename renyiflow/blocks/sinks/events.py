@@ -60,5 +60,5 @@ class EventSink(Block):
         super().restore(state)
         self.kept_to = self._log.kept_to if self._log else 0
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return f"EventSink({self._file.name})"

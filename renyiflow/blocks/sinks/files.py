@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from renyiflow.errors import OverwriteError, WiringError
+from renyiflow.errors import OverwriteError, ParameterError, WiringError
 from renyiflow.flowgraphs import Chunk, Clock, Sink, Tag
 from renyiflow.formats import npy, sigmf
 from renyiflow.formats.datatypes import Datatype
@@ -23,6 +23,7 @@ from renyiflow.storage.output import OutputFile
 logger = logging.getLogger(__name__)
 
 _METADATA = "metadata"  # a kind of result
+_HAVE_HEADERS = {".wav": "WavSink", ".npy": "NpySink", ".csv": "CsvSink"}
 
 
 class FileSink(Sink):
@@ -114,7 +115,7 @@ class FileSink(Sink):
         self._make_whole()
         return state
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return f"{type(self).__name__}({self.file.name})"
 
 
@@ -129,7 +130,10 @@ class RawSink(FileSink):
         self, path: str | os.PathLike[str], format: str | None = None, *, force: bool = False
     ) -> None:
         super().__init__(path, force=force)
-        self._datatype = Datatype.named(format or RAW_SUFFIXES.get(Path(path).suffix.lower()))
+        suffix = Path(path).suffix.lower()
+        if sink := _HAVE_HEADERS.get(suffix):
+            raise ParameterError(f"RawSink writes no header, so {path} would not open: use {sink}")
+        self._datatype = Datatype.named(format or RAW_SUFFIXES.get(suffix))
 
     def append(self, chunk: Chunk) -> None:
         if chunk.length:

@@ -163,7 +163,7 @@ class FileSource(Source):
         with contextlib.closing(self.recording.read(position, count)) as reading:
             return _Probe(position, next(reading))
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return f"FileSource({self.recording.name})"
 
 

@@ -1,0 +1,67 @@
+"""The FM demodulator block."""
+
+import math
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from renyiflow.dsp.filtering import working_type
+from renyiflow.dsp.framing import Grouper
+from renyiflow.errors import WiringError, require_positive
+from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.numerics.samples import Array
+from renyiflow.numerics.threads import run_by_tile
+
+
+class FmDemodulator(Block):
+    """y[n] = arg(x[n] · x*[n − 1]) · rate / (2π · deviation), which is ±1 at the full deviation.
+
+        FileSource("station.cu8") | Resample(240e3) | FmDemodulator(75e3)
+
+    It takes I/Q samples with the carrier at the centre, and gives real ones, which have no tuning.
+    The first output is zero, as is the first after a gap.
+
+    Args:
+        deviation: In Hz or, without a rate, in cycles a sample.
+    """
+
+    state_fields: ClassVar = {"grouper": "_grouper"}
+
+    def __init__(self, deviation: float) -> None:
+        self._deviation = require_positive("deviation", deviation)
+        self._grouper = Grouper(1, lead=1)
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        samples, cycles = chunk.on_host(), self._deviation / (chunk.rate or 1)
+        out = np.empty(samples.shape, np.finfo(working_type(samples, False)).dtype)
+        if chunk.length and samples.dtype.kind != "c":
+            raise WiringError(f"{self} takes I/Q samples, and was given real ones")
+        if chunk.length and cycles > 0.5:
+            raise WiringError(
+                f"a deviation of {self._deviation:g} is beyond half the rate of {chunk.rate or 1:g}"
+                + ": give the source a rate" * (not chunk.rate)
+            )
+        for first, run in self._grouper.take(samples, chunk.start) if chunk.length else ():
+            _turns(run, 1 / (2 * math.pi * cycles), out[:, first:])
+        stream = chunk.stream.mixed(chunk.channels).replace(
+            names=chunk.stream.names,
+            delay=chunk.delay + chunk.decimation / 2,
+            tuning=None,
+            tunings=None,
+            shift=0.0,
+            floors=(),
+            is_searched=False,
+        )
+        tags = tuple(tag for tag in chunk.tags if tag.key != "frequency")
+        yield chunk.replace(samples=out, tags=tags, stream=stream)
+
+
+def _turns(run: Array, gain: float, out: Array) -> None:
+    def work(rows: slice, times: slice) -> None:
+        with np.errstate(all="ignore"):
+            products = run[rows, 1:][:, times] * run[rows, times].conj()
+            # Adding zero packs the parts for NumPy's vector code, and makes silence's −0 into 0.
+            out[rows, times] = gain * np.arctan2(products.imag + 0, products.real + 0)
+
+    run_by_tile(work, len(run), run.shape[1] - 1, 1)

@@ -1,0 +1,132 @@
+"""Polyphase resampling by any ratio, with the filter of `scipy.signal.resample_poly`."""
+
+import functools
+import math
+from fractions import Fraction
+from typing import Any, ClassVar
+
+import numpy as np
+
+from renyiflow.dsp.filtering import working_type
+from renyiflow.errors import ParameterError
+from renyiflow.numerics import simd
+from renyiflow.numerics.compiler import inlined, kernel
+from renyiflow.numerics.samples import Array, axes_of, check_same_stream, interleaved
+from renyiflow.numerics.simd import LANES
+from renyiflow.numerics.threads import run_by_tile
+from renyiflow.state import Stateful
+
+MAX_RATIO = 1 << 18  # up or down
+_LOBES, _KAISER_BETA = 10, 5.0  # of the sinc on either side, and its window
+_MOST_WEIGHTS = 1 << 18  # in the table. If the phases need more, they are interpolated
+_STRIDE = 2 * LANES  # values a pass
+_TAPS_IN_A_SAMPLE = 100  # that cost about as much as a sample does in other kernels
+
+
+def ratio_of(new_rate: float, old_rate: float) -> Fraction:
+    """The simplest one that rounding allows."""
+    if not 1 / MAX_RATIO <= new_rate / old_rate <= MAX_RATIO:
+        raise ParameterError(
+            f"{old_rate:g} to {new_rate:g} samples/s is a change of over {MAX_RATIO:,} times: "
+            "resample in two steps"
+        )
+    return Fraction(new_rate / old_rate).limit_denominator(10**9)
+
+
+@inlined
+def _products(values: Array, first: int, weights: Array) -> Any:
+    a = b = simd.splat(values.dtype.type(0))
+    for at in range(0, len(weights), _STRIDE):
+        a = simd.fma(simd.load(values, first + at), simd.load(weights, at), a)
+        b = simd.fma(simd.load(values, first + at + LANES), simd.load(weights, at + LANES), b)
+    return a + b
+
+
+@kernel
+def _interpolate(
+    values: Array, table: Array, masks: Array, walk: tuple[int, int, int, int], out: Array
+) -> None:
+    """Rows hold interleaved axes, and `masks` picks each axis from a vector.
+
+    The first output's taps start at sample `first`, and it lies `phase`/`up` of a sample further.
+    """
+    (first, phase, up, down), axes = walk, len(masks)
+    phases = len(table) - 1
+    for row in range(len(out)):
+        source, at, past = values[row], first, phase
+        for index in range(0, out.shape[1], axes):
+            place = past if phases == up else past * (phases / up)
+            sums = _products(source, axes * at, table[int(place)])
+            if phases != up:
+                following = _products(source, axes * at, table[int(place) + 1])
+                sums = simd.fma(following - sums, out.dtype.type(place - int(place)), sums)
+            for axis in range(axes):
+                out[row, index + axis] = simd.total(sums * simd.load(masks[axis], 0))
+            at, past = at + down // up, past + down % up
+            at, past = at + (past >= up), past - up * (past >= up)
+
+
+class Resampler(Stateful):
+    """Output m lies at input m/ratio, with no delay. Samples outside a stretch count as zero."""
+
+    state_fields: ClassVar = {"held": "_held", "position": "position", "made": "made"}
+
+    def __init__(self, ratio: Fraction, start: int = 0) -> None:
+        self._up, self._down = ratio.as_integer_ratio()
+        self._reach = _LOBES * max(1 / ratio, Fraction(1))  # input samples on either side
+        self._ahead = math.ceil(self._reach)
+        self._taps = -(-2 * self._ahead // _STRIDE) * _STRIDE
+        self._table = functools.cache(self._table_for)
+        self._held: Array | None = None
+        self.position, self.made = start, self._outputs_before(start)  # the next index of each
+
+    def _outputs_before(self, index: int) -> int:
+        return -(-index * self._up // self._down)
+
+    def _table_for(self, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        """A row for each phase and one more, with a weight for each float; and the axes' masks."""
+        phases, axes = min(self._up, max(_MOST_WEIGHTS // self._taps, 1)), axes_of(dtype)
+        lags = np.arange(phases + 1)[:, None] / phases - np.arange(-self._taps, 0) - self._ahead - 1
+        places = (lags / float(self._reach)).clip(-1, 1)
+        weights = np.sinc(_LOBES * places) * np.i0(_KAISER_BETA * np.sqrt(1 - places**2))
+        weights *= phases / weights[:-1].sum()
+        real = np.finfo(dtype).dtype
+        return weights.repeat(axes, axis=1).astype(real), np.tile(np.eye(axes, dtype=real), LANES)
+
+    def update(self, samples: Array) -> Array:
+        """Take (channels, time) samples. Returns the outputs that need no later ones."""
+        if self._held is None:
+            self._held = np.zeros((len(samples), self._taps), working_type(samples, False))
+        check_same_stream(samples, (len(self._held), axes_of(self._held.dtype)))
+        start, first = self.position, self.made
+        self.position += samples.shape[1]
+        self.made = max(self._outputs_before(self.position - self._ahead), first)
+        # Only the seam with the samples before is copied.
+        seam = np.concatenate([self._held, samples[:, : self._taps]], axis=1)
+        out = np.empty((len(samples), self.made - first), working_type(seam, False))
+        later = min(self._outputs_before(start + self._taps - self._ahead), self.made)
+        self._fill(seam, start - self._taps, first, out[:, : later - first])
+        self._fill(samples, start, later, out[:, later - first :])
+        latest = samples if samples.shape[1] > self._taps else seam
+        self._held = latest[:, -self._taps :].astype(out.dtype)
+        return out
+
+    def finish(self) -> Array:
+        """The outputs that lie before the end of the samples, and were waiting for more."""
+        assert self._held is not None
+        return self.update(np.zeros_like(self._held[:, : self._ahead]))
+
+    def _fill(self, run: Array, start: int, first: int, out: Array) -> None:
+        """With the outputs from `first` on, given a run of samples from index `start` on."""
+        if not out.size:
+            return
+        (table, masks), axes = self._table(out.dtype), axes_of(out.dtype)
+        values, parts = interleaved(run, axes, table.dtype), out.view(table.dtype)
+
+        def work(rows: slice, outputs: slice) -> None:
+            index, phase = divmod((first + outputs.start) * self._down, self._up)
+            walk = index + self._ahead + 1 - self._taps - start, phase, self._up, self._down
+            target = parts[rows, axes * outputs.start : axes * outputs.stop]
+            _interpolate(values[rows], table, masks, walk, target)
+
+        run_by_tile(work, len(out), out.shape[1], size=-(-self._taps // _TAPS_IN_A_SAMPLE))
