@@ -44,6 +44,7 @@ bench: $(VENV)/.installed-bench $(GNURADIO)
 	$(BIN)/python -m benchmarks.monitor
 	$(BIN)/python -m benchmarks.divergence
 	$(BIN)/python -m benchmarks.changes
+	$(BIN)/python -m benchmarks.broadcast
 	$(BIN)/python -m benchmarks.gradients 2
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.histories docs/images/time-per-sample.png

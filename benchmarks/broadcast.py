@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from benchmarks.timing import best_times, heading, row
 from renyiflow.blocks import FileSource, FmDemodulator, IirFilter, Resample, WavSink
@@ -47,8 +48,6 @@ def gnu_radios_time(recording, audio):
 
 
 def main():
-    from scipy.io import wavfile
-
     columns = "Seconds of signal", "renyiflow", "GNU Radio", "Ratio", "SINAD", "GNU Radio's SINAD"
     heading("Broadcast FM: million samples/s, and dB", *columns)
     with tempfile.TemporaryDirectory() as folder:
@@ -58,7 +57,7 @@ def main():
             (ours,) = best_times({0: lambda: receiver(recording, outputs[0]).run()}).values()
             theirs = min(gnu_radios_time(recording, outputs[1]) for _ in range(3))
             rates = (seconds * RATE / 1e6 / took for took in (ours, theirs))
-            qualities = (sinad(wavfile.read(each)[1][:48_000]) for each in outputs)
+            qualities = (sinad(soundfile.read(each, 48_000)[0]) for each in outputs)
             row(seconds, *rates, f"{theirs / ours:.1f}×", *qualities)
 
 

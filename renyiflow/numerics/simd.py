@@ -311,6 +311,22 @@ least, greatest = _reduction(choice("<")), _reduction(choice(">"))
 
 
 @primitive
+def totals_of_pairs(_: Any, vector: Any) -> Lowering:
+    """The total of the even lanes, and of the odd ones."""
+    result = types.UniTuple(vector.dtype, 2)
+
+    def lower(context: Any, builder: Any, __: Any, values: Any) -> Any:
+        sums = values[0]
+        while (half := sums.type.count // 2) > 1:
+            halves = (shuffle(builder, sums, sums, [*range(at, at + half)]) for at in (0, half))
+            sums = builder.fadd(*halves)
+        both = [builder.extract_element(sums, _INDEX(at)) for at in (0, 1)]
+        return context.make_tuple(builder, result, both)
+
+    return result(vector), lower
+
+
+@primitive
 def reverse(_: Any, vector: Any) -> Lowering:
     def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return shuffle(builder, values[0], values[0], list(range(LANES))[::-1])

@@ -6,12 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from renyiflow.dsp.discriminator import phase_steps
 from renyiflow.dsp.filtering import working_type
 from renyiflow.dsp.framing import Grouper
 from renyiflow.errors import WiringError, require_positive
 from renyiflow.flowgraphs import Block, Chunk
-from renyiflow.numerics.samples import Array
-from renyiflow.numerics.threads import run_by_tile
 
 
 class FmDemodulator(Block):
@@ -43,7 +42,7 @@ class FmDemodulator(Block):
                 + ": give the source a rate" * (not chunk.rate)
             )
         for first, run in self._grouper.take(samples, chunk.start) if chunk.length else ():
-            _turns(run, 1 / (2 * math.pi * cycles), out[:, first:])
+            phase_steps(run, 1 / (2 * math.pi * cycles), out[:, first:])
         stream = chunk.stream.mixed(chunk.channels).replace(
             names=chunk.stream.names,
             delay=chunk.delay + chunk.decimation / 2,
@@ -55,13 +54,3 @@ class FmDemodulator(Block):
         )
         tags = tuple(tag for tag in chunk.tags if tag.key != "frequency")
         yield chunk.replace(samples=out, tags=tags, stream=stream)
-
-
-def _turns(run: Array, gain: float, out: Array) -> None:
-    def work(rows: slice, times: slice) -> None:
-        with np.errstate(all="ignore"):
-            products = run[rows, 1:][:, times] * run[rows, times].conj()
-            # Adding zero packs the parts for NumPy's vector code, and makes silence's −0 into 0.
-            out[rows, times] = gain * np.arctan2(products.imag + 0, products.real + 0)
-
-    run_by_tile(work, len(run), run.shape[1] - 1, 1)

@@ -90,7 +90,7 @@ class _DcBlocker:
     def __call__(self, rate: float) -> Array:
         return recursive.first_order(self.cutoff, rate, is_high_pass=True)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"dc_blocker({self.cutoff:g})"
 
 
@@ -101,5 +101,5 @@ class _Deemphasis:
     def __call__(self, rate: float) -> Array:
         return recursive.first_order(1 / (2 * math.pi * self.seconds), rate, is_high_pass=False)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"deemphasis({self.seconds:g})"
