@@ -68,3 +68,11 @@ def iso_time(seconds: float) -> str | None:
     except (OverflowError, ValueError):
         return None
     return moment.isoformat(timespec="microseconds") + "Z"
+
+
+def recounted(events: Iterable[Event], by: float) -> tuple[Event, ...]:
+    """For a stream that counts so many samples for each one of theirs."""
+    return tuple(
+        {**each, "start": round(each["start"] * by), "stop": round(each["stop"] * by)}
+        for each in events
+    )

@@ -12,6 +12,7 @@ from renyiflow.blocks.monitor.health import Health
 from renyiflow.blocks.monitor.monitor import Monitor
 from renyiflow.blocks.monitor.statistics import Statistics
 from renyiflow.blocks.network.rtl_tcp import RtlTcpSource
+from renyiflow.blocks.network.soapy import SoapySource
 from renyiflow.blocks.processing.adaptive import AdaptiveFilter
 from renyiflow.blocks.processing.density import Density
 from renyiflow.blocks.processing.divergence import Divergence, MutualInformation
@@ -64,9 +65,10 @@ __all__ = [
     "Divergence", "Entropy", "EventSink", "FileSource", "FirFilter", "FmDemodulator",
     "FrequencyShift", "Gate", "Head", "Health", "IirFilter", "IterableSource", "JointEntropy",
     "Map", "Monitor", "MutualInformation", "NoiseSource", "NpySink", "PlotSink", "RawSink",
-    "Resample", "RtlTcpSource", "Scaler", "Scenario", "Select", "SigMFSink", "SrsranRelay", "Stack",
-    "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource", "TruthSink", "WavSink", "WebView",
-    "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink", "ZmqSource",
+    "Resample", "RtlTcpSource", "Scaler", "Scenario", "Select", "SigMFSink", "SoapySource",
+    "SrsranRelay", "Stack", "Statistics", "Tee", "Throttle", "Timestamp", "ToneSource", "TruthSink",
+    "WavSink", "WebView", "ZmqEventSink", "ZmqMessageSink", "ZmqMessageSource", "ZmqSink",
+    "ZmqSource",
 ]  # fmt: skip
 
 

@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `--help` loads nothing hea
 
 import atexit
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -44,6 +45,8 @@ def main() -> None:
     # once more at exit, would be a third of a short run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows has no λ
     messages.show_log()
     try:
         sys.exit(app(prog_name="renyiflow", standalone_mode=False))

@@ -84,7 +84,7 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
     targets = outputs.events or ["-"]
     addresses = (name for name in (*targets, outputs.output or "") if streams.is_address(name))
     streams.check_sockets(options, inputs, next(addresses, None))
-    sources = [streams.source_for(name, options) for name in inputs]
+    sources = streams.sources_for(inputs, options)
     is_live, title, census = streams.are_live(inputs), streams.title_for(inputs), _Census()
 
     # On a terminal, events scroll by above the view instead of being written through it.

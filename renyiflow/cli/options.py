@@ -38,7 +38,7 @@ Inputs = Annotated[
     list[str],
     Argument(
         metavar="INPUT...",
-        help="A recording, -, tcp://, ipc:// or rtl_tcp://. Several become channels.",
+        help="A recording, -, soapy://, rtl_tcp://, tcp:// or ipc://. Several become channels.",
     ),
 ]
 Checkpoint = Annotated[Path | None, _option("FILE", "Save progress here, and resume if it exists.")]
@@ -64,13 +64,17 @@ class FileOptions:
     iq: Annotated[
         bool | None, _option(None, "Whether a sound file or table holds I and Q.", "--iq/--real")
     ] = None
+    time_column: Annotated[
+        str | None, _option("NAME", "A table's times: a name, a number from 0, or none.")
+    ] = None
     no_check: Annotated[
-        bool, _option(None, "Read a format even if the data contradicts it.", "--no-check")
+        bool, _option(None, "Believe a format or a setting that seems wrong.", "--no-check")
     ] = False
 
     def for_reader(self) -> dict[str, Any]:
         """As the keywords of FileSource and open_recording."""
         same = {name: getattr(self, name) for name in ("format", "rate", "frequency", "iq")}
+        same |= {"time_column": self.time_column} if self.time_column else {}
         return same | {"channels": self.interleaved, "check": not self.no_check}
 
 
@@ -104,7 +108,12 @@ class Streams(FileOptions):
     relay: Annotated[
         str | None, _option("ADDRESS", "Relay an srsRAN link, binding here for its receiver.")
     ] = None
-    gain: Annotated[float | None, _option("DB", "An rtl_tcp dongle's gain.")] = None
+    gain: Annotated[float | None, _option("DB", "A radio's gain.")] = None
+    antenna: Annotated[str | None, _option("NAME", "A SoapySDR radio's antenna.")] = None
+    sweep: Annotated[
+        str | None, _option("HZ,HZ", "Tune a SoapySDR radio to each of these in turn.")
+    ] = None
+    dwell: Annotated[float | None, _option("S", "Seconds at each of them.  [default: 1]")] = None
     out_format: Annotated[
         str | None, _option("NAME", "Of raw samples that are written or sent.")
     ] = None
@@ -128,6 +137,10 @@ class Streams(FileOptions):
         Path | None, _option("FILE", "Encrypt sockets with a key from `renyiflow keygen`.")
     ] = None
     force: Force = False
+
+    @property
+    def chosen_columns(self) -> list[str]:
+        return [name.strip() for name in self.columns.split(",")] if self.columns else []
 
 
 @dataclasses.dataclass

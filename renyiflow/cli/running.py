@@ -41,9 +41,9 @@ def run(
     shows_progress: bool = True,
 ) -> None:
     """Several sources are stacked as channels. `summarise` is given the count of samples."""
-    tally, limit, columns = _Tally(), options.samples, options.columns
+    tally, limit, columns = _Tally(), options.samples, options.chosen_columns
     head: list[Block] = [Head(limit)] if limit else []
-    head += [Select([name.strip() for name in columns.split(",")])] if columns else []
+    head += [Select(columns)] if columns else []
     graph = Flowgraph(Stack(*sources) if sources[1:] else sources[0], *head, tally, *rest)
     is_printing = any(STANDARD_OUTPUT in block.writes() for block in rest)
 

@@ -15,6 +15,8 @@ from renyiflow.flowgraphs.contract import walk
 from renyiflow.formats import sigmf
 from renyiflow.formats.datatypes import COMMON_NAMES
 from renyiflow.formats.names import RAW_SUFFIXES
+from renyiflow.formats.opening import is_table
+from renyiflow.formats.quantities import parse_hertz
 
 _SINKS: dict[str, Callable[..., Block]] = {
     ".csv": blocks.CsvSink,
@@ -57,17 +59,32 @@ def check_sockets(options: Streams, inputs: list[str], output: str | None) -> No
             )
 
 
+def sources_for(inputs: list[str], options: Streams, device: Any = "cpu") -> list[Source]:
+    """A lone table is told of the columns that are named, so that the others may hold anything."""
+    names = options.chosen_columns
+    is_by_name = names and not any(name.isdecimal() or name.endswith(" MHz") for name in names)
+    if is_by_name and len(inputs) == 1 and is_table(Path(inputs[0])):
+        options.columns = None
+        return [blocks.FileSource(inputs[0], **options.for_reader(), columns=names)]
+    return [source_for(name, options, device) for name in inputs]
+
+
 def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:
+    if not name.startswith("soapy://") and (options.sweep or options.antenna or options.dwell):
+        raise ParameterError("--sweep, --dwell and --antenna are for a soapy:// input")
     if not is_address(name):
         return blocks.FileSource(
             name, **options.for_reader(), from_zero=options.from_zero, device=device
         )
     tuning: dict[str, Any] = {"rate": options.rate, "frequency": options.frequency}
     tuning["idle_timeout"] = options.idle_timeout
-    if options.curve and (options.relay or name.startswith("rtl_tcp://")):
-        raise ParameterError("--curve cannot encrypt an rtl_tcp or srsRAN link")
+    is_soapy = name.startswith("soapy://")
+    if options.curve and (options.relay or is_soapy or name.startswith("rtl_tcp://")):
+        raise ParameterError("--curve cannot encrypt an rtl_tcp, SoapySDR or srsRAN link")
+    if is_soapy:
+        return _radio_for(name, options, tuning)
     if name.startswith("rtl_tcp://"):
-        return blocks.RtlTcpSource(name, gain=options.gain, **tuning)
+        return blocks.RtlTcpSource(name, gain=options.gain, check=not options.no_check, **tuning)
     if options.relay:
         return blocks.SrsranRelay(name, options.relay, **tuning)
     if not options.format:
@@ -83,6 +100,15 @@ def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:
         curve=options.curve,
         **tuning,
     )
+
+
+def _radio_for(name: str, options: Streams, settings: dict[str, Any]) -> Source:
+    if options.sweep and options.frequency:
+        raise ParameterError("give either --frequency or --sweep")
+    if options.sweep:
+        settings["frequency"] = [parse_hertz(each) for each in options.sweep.split(",")]
+    settings |= {} if options.dwell is None else {"dwell": options.dwell}
+    return blocks.SoapySource(name, gain=options.gain, antenna=options.antenna, **settings)
 
 
 def sink_for(name: str, options: Streams, is_live: bool) -> Block:
@@ -130,7 +156,7 @@ def describe(source: Source) -> str:
             source.recording.channels,
         )
     else:
-        assert isinstance(source, blocks.ZmqSource | blocks.RtlTcpSource | blocks.SrsranRelay)
+        assert isinstance(source, LiveSource)
         name, kind, channels = source.address, source.datatype.description, source.channels
     unknown = "rate unknown" + " so far" * isinstance(source, LiveSource)
     facts = [

@@ -1,6 +1,7 @@
 """A client of a local cluster, or of one that is already running."""
 
 import contextlib
+import importlib.util
 import logging
 from collections.abc import Iterator
 
@@ -46,9 +47,20 @@ def connected(workers: int | None, scheduler: Scheduler, tasks: int) -> Iterator
             except (OSError, ValueError) as error:
                 raise ClusterError(f"no Dask scheduler answers at {scheduler}: {error}") from None
             resources.enter_context(client)
+        if scheduler is not None:
+            _require_installed(client)
         if not client.nthreads():
             logger.info("waiting for the cluster's first worker")
         yield client
+
+
+def _require_installed(client: Client) -> None:
+    """The scheduler unpacks each task graph, so it must be able to import our functions too."""
+    if not client.run_on_scheduler(importlib.util.find_spec, "renyiflow"):
+        raise ClusterError("renyiflow must be installed for the Dask scheduler, as for its workers")
+    found = client.run(importlib.util.find_spec, "renyiflow", on_error="ignore")
+    if lacking := [worker for worker, module in found.items() if not module]:
+        raise ClusterError(f"renyiflow is not installed for the Dask worker at {lacking[0]}")
 
 
 @contextlib.contextmanager

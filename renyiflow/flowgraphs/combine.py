@@ -6,10 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from renyiflow.errors import WiringError
+from renyiflow.events import Event, recounted
 from renyiflow.flowgraphs.chunk import Chunk
+from renyiflow.flowgraphs.ends import CHUNK_SAMPLES
 from renyiflow.flowgraphs.fan_in import FanIn
 from renyiflow.flowgraphs.graph import Block, Link
 from renyiflow.flowgraphs.stream import Stream, Tag
+from renyiflow.flowgraphs.wiring import FilterGuard
 from renyiflow.numerics.samples import Samples
 
 
@@ -24,13 +27,17 @@ class Combine(FanIn):
     it. An input is NaN where it has a gap. The function must give as many samples as it is given.
     """
 
-    state_fields: ClassVar = {"function": "_function", "fastest": "_fastest", "output": "_output"}
+    state_fields: ClassVar = {
+        "function": "_function", "fastest": "_fastest", "position": "_position",
+        "output": "_output",
+    }  # fmt: skip
 
     def __init__(self, function: Callable[..., Samples], *inputs: Link) -> None:
         if isinstance(function, Block) or not callable(function):
             raise WiringError(f"Combine takes a function and then its inputs, not first {function}")
         super().__init__(*inputs)
-        self._function = function
+        self._function, self._guard = function, FilterGuard(function)
+        self._position = 0  # of the next output
         self._fastest: int | None = None
         self._output: Chunk | None = None  # its ending
 
@@ -38,21 +45,21 @@ class Combine(FanIn):
         heads = [each.backlog[0] for each in self._inputs]
         if self._fastest is None:
             self._fastest = self._choose(heads)
-        lead, pacing = heads[self._fastest], self._inputs[self._fastest]
+            # Before this, some input has only its filter's run-in.
+            firsts = (head.stream.edges_in(heads[self._fastest].stream, 0) for head in heads)
+            self._position = int(max(firsts))
+        lead = heads[self._fastest]
         spans = [head.stream.edges_in(lead.stream, np.r_[head.start, head.stop]) for head in heads]
         for (_, stop), head, each in zip(spans, heads, self._inputs, strict=True):
-            if stop <= lead.start:
+            if stop <= self._position:
                 each.drop(head.length)
                 return []
-        # The output begins once every input has.
-        if not self._end and (late := max(start for start, _ in spans) - lead.start) > 0:
-            pacing.drop(int(late))
-            return []
-        lead = pacing.drop(int(min(stop for _, stop in spans)) - lead.start)
-        return [
-            lead if each is pacing else _repeated(head, lead)
-            for head, each in zip(heads, self._inputs, strict=True)
-        ]
+        start = max(self._position, int(min(first for first, _ in spans)))
+        stop = int(min(last for _, last in spans))
+        self._position = stop = (
+            min(stop, lead.start, start + CHUNK_SAMPLES) if start < lead.start else stop
+        )
+        return [_repeated(head, lead.stream, start, stop) for head in heads]
 
     def _choose(self, heads: Sequence[Chunk]) -> int:
         """Among equals, the one that filters have delayed least."""
@@ -63,6 +70,7 @@ class Combine(FanIn):
 
     def combine(self, chunks: Sequence[Chunk]) -> tuple[Samples, Stream]:
         lead = chunks[self._fastest or 0]
+        self._guard.note_call(self)
         samples = self._function(*(chunk.samples for chunk in chunks))
         if np.shape(samples)[-1:] != (lead.length,):
             raise WiringError(
@@ -82,9 +90,19 @@ class Combine(FanIn):
         return output.replace(events=self._take_events(chunks))
 
     def _take_tags(self, stop: int) -> tuple[Tag, ...]:
-        for number, each in enumerate(self._inputs):
-            each.tags = each.tags if number == self._fastest else []
-        return super()._take_tags(stop)
+        pacing = self._inputs[self._fastest or 0]
+        due, later = (
+            [tag for tag in pacing.tags if (tag.index < stop) == is_due] for is_due in (True, False)
+        )
+        for each in self._inputs:
+            each.tags = later if each is pacing else []
+        return tuple(due)
+
+    def renumbered(self, event: Event, earlier: Sequence[Chunk]) -> Event:
+        if not self._end:
+            return event
+        ours, theirs = (self._end[at].stream for at in (self._fastest or 0, len(earlier)))
+        return recounted([event], ours.counts_in(theirs))[0]
 
     def parameters(self) -> dict[str, Any]:
         return {"function": self._function}
@@ -98,14 +116,15 @@ def _not_before(lead: Chunk, tag: Tag) -> Tag:
     return Tag(index, tag.key, value)
 
 
-def _repeated(slow: Chunk, lead: Chunk) -> Chunk:
-    """At the lead's times, and NaN at those before its start."""
-    first, stop = lead.stream.edges_in(slow.stream, np.r_[lead.start, lead.stop])
-    slow = slow.part(max(first - 2 - slow.start, 0), max(stop + 2 - slow.start, 0))
-    edges = slow.stream.edges_in(lead.stream, np.arange(slow.start, slow.stop + 1))
-    edges = edges.clip(lead.start, lead.stop)
-    samples = slow.samples.repeat(np.diff(edges), axis=1)
-    if missing := lead.length - samples.shape[1]:
-        blank = np.full((slow.channels, missing), np.nan, np.result_type(samples, np.float32))
+def _repeated(chunk: Chunk, grid: Stream, start: int, stop: int) -> Chunk:
+    """At these indices of another stream, and NaN at those before its own start."""
+    if chunk.stream is grid and chunk.start <= start:
+        return chunk.part(start - chunk.start, stop - chunk.start)
+    first, last = grid.edges_in(chunk.stream, np.r_[start, stop]) - chunk.start
+    chunk = chunk.part(max(first - 2, 0), max(last + 2, 0))
+    edges = chunk.stream.edges_in(grid, np.arange(chunk.start, chunk.stop + 1)).clip(start, stop)
+    samples = chunk.samples.repeat(np.diff(edges), axis=1)
+    if missing := stop - start - samples.shape[1]:
+        blank = np.full((chunk.channels, missing), np.nan, np.result_type(samples, np.float32))
         samples = np.concatenate([blank, samples], axis=1)
-    return Chunk(samples, start=lead.start, stream=slow.stream)
+    return Chunk(samples, start=start, stream=chunk.stream)

@@ -11,7 +11,7 @@ from renyiflow.flowgraphs import display
 from renyiflow.flowgraphs.chunk import Chunk
 from renyiflow.flowgraphs.contract import Node, walk
 from renyiflow.flowgraphs.runner import Outcome, Run
-from renyiflow.flowgraphs.wiring import check_used_once, restarting_filter
+from renyiflow.flowgraphs.wiring import FilterGuard, check_used_once
 from renyiflow.numerics.samples import Samples
 
 Link: TypeAlias = "Block | Callable[..., Any] | list[Link]"  # what can stand beside `|`
@@ -270,16 +270,11 @@ class Map(Block):
     state_fields: ClassVar = {"function": "_function"}  # it may be an estimator's method
 
     def __init__(self, function: Callable[[Samples], Samples]) -> None:
-        self._function = function
-        self._filter, self._has_filtered = restarting_filter(function), False
+        self._function, self._guard = function, FilterGuard(function)
 
     def update(self, samples: Samples) -> Samples:
-        if self._filter and self._has_filtered and samples.size:
-            raise WiringError(
-                f"{self} calls {self._filter}, which would start afresh with each chunk: "
-                "use IirFilter(sos) or FirFilter(taps), which carry their state over"
-            )
-        self._has_filtered |= bool(samples.size)
+        if samples.size:
+            self._guard.note_call(self)
         return self._function(samples)
 
     def __str__(self) -> str:

@@ -138,7 +138,7 @@ class Run:
         keeps_log = any(block._keeps_log for block in walk(self._graph))
 
         def stop(number: int, _: FrameType | None) -> None:
-            if number == signal.SIGHUP:
+            if signal.Signals(number).name == "SIGHUP":
                 # It comes from logrotate, which the log follows by itself, or from a closing
                 # terminal, which may send it twice.
                 if self._signal or (keeps_log and all(map(os.isatty, terminals))):
@@ -150,7 +150,8 @@ class Run:
 
         with contextlib.ExitStack() as handlers:
             if threading.current_thread() is threading.main_thread():
-                for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+                names = "SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"  # each system has three of them
+                for number in (each for each in signal.Signals if each.name in names):
                     # A handler that the program chose for itself is left alone.
                     if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
                         handlers.callback(signal.signal, number, signal.signal(number, stop))

@@ -19,7 +19,22 @@ def check_used_once(graph: Node) -> None:
         seen.add(id(block))
 
 
-def restarting_filter(function: Any) -> str | None:
+class FilterGuard:
+    """Refuses a function's second chunk if it plainly filters each one afresh."""
+
+    def __init__(self, function: Any) -> None:
+        self._filter, self._was_called = _restarting_filter(function), False
+
+    def note_call(self, block: Node) -> None:
+        if self._filter and self._was_called:
+            raise WiringError(
+                f"{block} calls {self._filter}, which would start afresh with each chunk: "
+                "use IirFilter(sos) or FirFilter(taps), which carry their state over"
+            )
+        self._was_called = True
+
+
+def _restarting_filter(function: Any) -> str | None:
     """The filter of SciPy's that a function plainly calls with no state, if there is one."""
     keywords = getattr(function, "keywords", {})
     function = getattr(function, "func", function)  # of a partial

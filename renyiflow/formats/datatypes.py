@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from renyiflow.devices import namespace
 from renyiflow.errors import FormatError
-from renyiflow.numerics.compiler import kernel
 from renyiflow.numerics.ordering import row_major
 
 _NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
@@ -52,14 +52,23 @@ class Datatype:
         """
         values: NDArray[Any] = data.view(self.part)
         real = np.result_type(self.part, np.float32)
-        if self.part.kind == "f":
-            values = values.astype(real, copy=False)
-        else:
-            gain, centre = 2.0 ** (1 - 8 * self.part.itemsize), self.part.kind == "u"
-            values = _scaled(values, real.type(gain), real.type(centre))
+        values = (
+            values.astype(real, copy=False) if self.part.kind == "f" else self._scaled(values, real)
+        )
         if self.is_complex:
             values = values.view(np.result_type(real, np.complex64))
         return values.reshape(-1, channels).T
+
+    def _scaled(self, integers: NDArray[Any], real: np.dtype[Any]) -> NDArray[Any]:
+        out: NDArray[Any] = namespace(integers).empty(len(integers), real)
+        step = 4 * _CACHED if isinstance(integers, np.ndarray) else max(len(out), 1)
+        for first in range(0, len(out), step):
+            some = out[first : first + step]
+            some[...] = integers[first : first + step]
+            some *= 2.0 ** (1 - 8 * self.part.itemsize)
+            if self.part.kind == "u":
+                some -= 1
+        return out
 
     def encode(self, samples: NDArray[Any]) -> memoryview:
         """The reverse. Integer formats saturate beyond ±1, and have 0 for NaN."""
@@ -82,18 +91,3 @@ class Datatype:
         steps *= half
         np.rint(steps, out=steps)
         return steps + half if self.part.kind == "u" else steps
-
-
-def _scaled(integers: NDArray[Any], gain: Any, centre: Any) -> NDArray[Any]:
-    if not (isinstance(integers, np.ndarray) and integers.dtype.isnative):
-        return integers.astype(gain.dtype) * gain - centre  # type: ignore[no-any-return]
-    out = np.empty(integers.shape, gain.dtype)
-    _scale(np.ascontiguousarray(integers).reshape(-1), gain, centre, out.reshape(-1))
-    return out
-
-
-@kernel
-def _scale(integers: NDArray[Any], gain: Any, centre: Any, out: NDArray[Any]) -> None:
-    """In one pass, where NumPy would take three."""
-    for index in range(len(out)):
-        out[index] = out.dtype.type(integers[index]) * gain - centre

@@ -2,20 +2,26 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from renyiflow.errors import FormatError, ParameterError, require_count, require_positive
-from renyiflow.formats import names, plausibility, sigmf, wav
+from renyiflow.formats import containers, names, plausibility, sigmf, wav
 from renyiflow.formats.datatypes import COMMON_NAMES, Datatype
 from renyiflow.formats.names import RAW_SUFFIXES, VAGUE_SUFFIXES
 from renyiflow.formats.npy import NpyRecording
 from renyiflow.formats.raw import STANDARD_INPUT, PipedRecording, StoredRecording
 from renyiflow.formats.recording import Recording, require_file
 from renyiflow.formats.storage import Blob
+from renyiflow.formats.tables.columns import Choices
 
 _SOUNDS = ".wav", ".wave", ".rf64", ".w64", ".flac"
 _TEXT = ".txt"  # a table when it is asked for, but more often notes when it is come across
-_TABLES = ".csv", ".tsv", _TEXT
+_TABLES = ".csv", ".tsv", ".lvm", _TEXT
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in _TABLES
 
 
 def states_format(path: Path) -> bool:
@@ -35,7 +41,10 @@ def is_recording(path: str | os.PathLike[str], format: str | None = None) -> boo
     if path.suffix.lower() == sigmf.DATA:
         return not sigmf.pair(path)[0].is_file()  # so that opening it names what is missing
     is_vague = path.suffix.lower() in VAGUE_SUFFIXES
-    is_known = states_format(path) or names.understand(path).format or (format and is_vague)
+    is_headed = path.suffix.lower() in containers.SUFFIXES
+    is_known = (
+        is_headed or states_format(path) or names.understand(path).format or (format and is_vague)
+    )
     return bool(is_known) and not sigmf.metadata_for(path)
 
 
@@ -66,6 +75,8 @@ def open_recording(
     rate: float | None = None,
     frequency: float | None = None,
     check: bool = True,
+    time_column: int | str | None = None,
+    columns: Sequence[str] = (),
 ) -> Recording:
     """Read the header of a file, or of `-` for standard input. The settings are FileSource's."""
     given = {
@@ -76,7 +87,19 @@ def open_recording(
     interleaved = 1 if channels is None else require_count("channels", channels)
     path = Path(name)
     named = names.understand(path)
-    recording = None if name == "-" else _self_described(path, format, iq, rate is None)
+    recording: Recording | None
+    if is_table(path) and path.is_file() and path.stat().st_size and not format:
+        from renyiflow.formats import sweeps  # loads Arrow
+        from renyiflow.formats.tables.reading import TableRecording
+
+        choices = Choices(time_column, columns)
+        recording = sweeps.or_sweeps(TableRecording.at(path, iq, rate is None, choices))
+    elif time_column is not None or columns:
+        raise ParameterError(f"{name} is not a table, so it has no named or time columns")
+    else:
+        recording = None if name == "-" else _self_described(path, format, iq)
+    if recording is None and name != "-" and path.is_file():
+        recording = containers.open_container(path, format, check)
     if recording is None:
         recording = _raw(STANDARD_INPUT if name == "-" else path, format, named, interleaved)
         recording.reasons["channels"] = "--interleaved" if channels else "the default"
@@ -89,7 +112,7 @@ def open_recording(
         )
     if recording.length == 0:
         raise FormatError(f"{recording.name} is empty: it holds no whole sample")
-    if check and isinstance(recording, StoredRecording) and path.suffix.lower() not in _SOUNDS:
+    if check and isinstance(recording, StoredRecording) and recording.is_doubted:
         plausibility.check(recording)
 
     for key, value in named.facts.items():
@@ -100,9 +123,7 @@ def open_recording(
     return recording
 
 
-def _self_described(
-    path: Path, format: str | None, iq: bool | None, needs_rate: bool
-) -> Recording | None:
+def _self_described(path: Path, format: str | None, iq: bool | None) -> Recording | None:
     """None for raw samples."""
     if path.name and not path.is_file():
         if sigmf.pair(path)[0].is_file():
@@ -131,10 +152,6 @@ def _self_described(
     require_file(path)
     if suffix in _SOUNDS:
         return wav.open_sound(path, iq)
-    if suffix in _TABLES:
-        from renyiflow.formats.tables.reading import TableRecording  # loads Arrow
-
-        return TableRecording.at(path, iq, needs_rate)
     if suffix == ".npy":
         return NpyRecording.at(path)
     return sigmf.open_pair(path) if suffix == sigmf.META else sigmf.open_archive(path)
@@ -150,7 +167,7 @@ def _raw(file: Path | int, format: str | None, named: names.Named, channels: int
         recording = StoredRecording.at(Blob.of(file), datatype, channels)
     else:
         recording = PipedRecording.at(file, datatype, channels)
-    is_extension = Path(recording.name).suffix.lower() in RAW_SUFFIXES
+    is_extension = RAW_SUFFIXES.get(Path(recording.name).suffix.lower()) == named.format
     reason = "the extension" if is_extension else named.reason
     recording.reasons["format"] = "--format" if format else reason
     return recording

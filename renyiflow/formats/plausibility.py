@@ -16,7 +16,6 @@ from renyiflow.formats.raw import StoredRecording
 Bytes = NDArray[np.uint8]
 
 _WINDOWS, _WINDOW_BYTES, _FEWEST_BYTES = 5, 1 << 15, 1 << 10
-_SIGNATURES = {b"WAVEfmt ": ".wav", b"WAVEds64": ".wav", b"\x93NUMPY": ".npy", b"fLaC\0\0": ".flac"}
 _INTEGERS = {"u8": "u1", "s8": "i1", "s16": "<i2", "u16": "<u2", "i16_be": ">i2"}
 _FLOATS = {"f32": "<f4", "f64": "<f8", "f32_be": ">f4", "f64_be": ">f8"}
 
@@ -26,9 +25,11 @@ def check(recording: StoredRecording) -> None:
     if not windows:
         return
     datatype = recording.datatype
-    for signature, suffix in _SIGNATURES.items():
-        if signature in windows[0][:16].tobytes():
-            raise FormatError(f"{recording.name} begins like a {suffix} file: name it so")
+    if all(map(_is_text, windows)):
+        raise FormatError(
+            f"{recording.name} is text, such as a web page or a table, and not {datatype.name} "
+            "samples: download it again, name it .csv, or give --no-check to read it as it is"
+        )
     if finding := _contradiction(windows, datatype, recording.channels):
         symptom, likely = finding
         advice = f"is more likely {'c' * datatype.is_complex}{likely}"
@@ -50,12 +51,24 @@ def _windows(recording: StoredRecording) -> list[Bytes]:
         return [recording.fetch(file, first, first + count) for first in sorted(firsts)]
 
 
+def _is_text(data: Bytes) -> bool:
+    """Samples that keep to the letters' range would not also have their spaces and line ends."""
+    text = data.tobytes()
+    is_plain = (data >= 32) & (data < 127) | np.isin(data, [*b"\t\n\r"])
+    has_words = text.count(b" ") + text.count(b",") + text.count(b"\n") > len(text) / 50
+    controls = np.count_nonzero(data < 32) - sum(map(text.count, b"\t\n\r"))
+    return bool(has_words and is_plain.mean() > 0.9 and not controls and len({*text}) > 10)
+
+
 def _contradiction(
     windows: list[Bytes], datatype: Datatype, channels: int
 ) -> tuple[str, str] | None:
     """The symptom, and the likely format of a part."""
     part, lanes = datatype.part, channels * (1 + datatype.is_complex)
     if part.kind == "f":
+        if all(_has_other_width(data, part) for data in windows):
+            likely = f"f{96 - 8 * part.itemsize}" + "_be" * (">" in part.str)
+            return "its bits have the pattern of floats of another width", likely
         wild = [data for data in windows if _is_wild(data, part, lanes)]
         if 2 * len(wild) > sum(map(np.any, windows)):
             return "as floats, its values leap between tiny and huge", _likeliest(wild)
@@ -75,6 +88,22 @@ def _contradiction(
             likely = f"{other.kind.replace('i', 's')}{8 * part.itemsize}"
             return "its values wrap round between the extremes", likely + "_be" * (">" in part.str)
     return None
+
+
+def _has_other_width(data: Bytes, part: np.dtype[Any]) -> bool:
+    """A double's lower half holds the end of its mantissa, which is random or mostly zeros."""
+    words = data.view(part.str[0] + "u8")
+    upper, lower = (each[words > 0].astype(np.uint32) for each in (words >> 32, words))
+    if len({*upper[:999].tolist()}) < 32:
+        return False
+    if part.itemsize == 8:  # two floats would both be of an ordinary size
+        return bool(lower.all()) and _is_tame(lower, "=f4") and _is_tame(upper, "=f4")
+    # A double that was a float keeps three bits there.
+    return (
+        len({*lower.tolist()}) > 4
+        and not (lower << 3).any()
+        and _is_tame(words, part.str[0] + "f8")
+    )
 
 
 def _is_wild(data: Bytes, part: np.dtype[Any], lanes: int) -> bool:
@@ -121,10 +150,10 @@ def _is_flat(data: Bytes) -> bool:
     return bool(counts.max() < 2 * counts.min())
 
 
-def _is_tame(data: Bytes, part: str) -> bool:
+def _is_tame(data: NDArray[Any], part: str) -> bool:
     with np.errstate(invalid="ignore"):
         sizes = abs(data.view(part))
-        return bool(np.mean((sizes == 0) | ((sizes > 1e-9) & (sizes < 1e6))) > 0.99)
+        return bool(sizes.size and np.mean((sizes == 0) | ((sizes > 1e-9) & (sizes < 1e6))) > 0.99)
 
 
 def _holds_floats(data: Bytes) -> bool:

@@ -1,10 +1,12 @@
 """Interleaved samples: bare in a file or a pipe, or between the headers of another format."""
 
 import bisect
+import contextlib
 import dataclasses
 import io
 import logging
 import select
+import sys
 import time
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -64,6 +66,7 @@ class StoredRecording(RawRecording):
     blob: Blob
     extents: Sequence[Extent]
     left_over: int = 0  # bytes after the last whole sample
+    is_doubted: bool = True  # whether a person, and not a recorder, may have named its format
 
     @classmethod
     def at(
@@ -139,7 +142,7 @@ class PipedRecording(RawRecording):
         while is_open:
             deadline = time.monotonic() + _PATIENCE
             while is_open and filled < len(buffer) and (wait := deadline - time.monotonic()) > 0:
-                if select.select([file], [], [], wait)[0]:
+                if _is_readable(file, wait):
                     received = file.readinto(buffer[filled:].data)
                     filled, is_open = filled + (received or 0), received != 0
             whole, filled = filled - filled % frame, filled % frame
@@ -150,3 +153,17 @@ class PipedRecording(RawRecording):
         if is_empty:
             raise FormatError(f"{self.name} is empty")
         return filled
+
+
+def _is_readable(file: io.FileIO, seconds: float) -> bool:
+    """Whether a read would return at once, waiting so long for that at most."""
+    if sys.platform == "win32":  # where `select` takes only sockets
+        import _winapi
+        import msvcrt
+
+        with contextlib.suppress(OSError):  # it is a file, or a pipe that has closed
+            if not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(file.fileno()))[0]:
+                time.sleep(min(seconds, 1e-3))
+                return False
+        return True
+    return bool(select.select([file], [], [], seconds)[0])

@@ -88,18 +88,20 @@ class Recording(abc.ABC):
 
 
 class Pairing(NamedTuple):
-    """A sound file's two channels are I and Q, unless `iq` says otherwise."""
+    """A sound file's two channels are I and Q, unless they are the same or `iq` says otherwise."""
 
     is_iq: bool
     channels: int
     reasons: dict[str, str]
 
     @classmethod
-    def of(cls, path: Path, stored: int, iq: bool | None) -> Self:
-        is_iq = stored == 2 if iq is None else iq
+    def of(cls, path: Path, stored: int, iq: bool | None, is_mono: bool) -> Self:
+        is_iq = stored == 2 and not is_mono if iq is None else iq
         reasons = dict.fromkeys(("format", "channels", "length", "rate"), "the header")
         if iq is not None:
             reasons["channels"] += f", and --{'iq' if iq else 'real'}"
+        elif is_mono:
+            reasons["channels"] = "the two are the same, so they are sound and not I and Q"
         elif is_iq:
             reasons["channels"] = "two are assumed to be I and Q; --real keeps them apart"
         return cls(is_iq, require_pairs(path, stored, is_iq), reasons)

@@ -1,11 +1,12 @@
 """SigMF recordings: a JSON description beside raw samples, in a folder or an archive."""
 
+import contextlib
 import datetime
 import functools
 import json
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ SUFFIXES = META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = ".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip"
 CAPTURE_KEYS = "frequency", "time", "gap", "index"  # the last is the stream's own, after a gap
 _BREAK = "renyiflow:break"  # before a capture, an unknown number of samples are missing
+_NAMES = "renyiflow:names"  # of the channels
 _EXTENSION = {"name": "renyiflow", "version": "1.0.0", "optional": True}
 MAX_METADATA_BYTES = 64 << 20
 _LAST_INDEX = 2**53  # indices stay exact as floats
@@ -40,7 +42,7 @@ _OUR_FIELDS = {
         "datatype", "description", "num_channels", "recorder", "version", "sample_rate",
         "extensions", "dataset", "metadata_only", "trailing_bytes",
     )
-}  # fmt: skip
+} | {_NAMES}  # fmt: skip
 _OUR_CAPTURE_FIELDS = {
     "core:sample_start", "core:frequency", "core:global_index", "core:datetime", _BREAK,
     "core:header_bytes",
@@ -206,8 +208,11 @@ def _described(metadata: Fields, find: Callable[[str | None], Blob]) -> StoredRe
     recording = StoredRecording.at(blob, datatype, channels, extents, trailer)
     recording.format = f"SigMF {recording.format}"
     recording.reasons |= _REASONS
+    if isinstance(names := fields.get(_NAMES), list) and len(names) == channels:
+        recording.names = tuple(map(str, names))
     if "core:sample_rate" in fields:
-        recording.rate = require_positive("core:sample_rate", fields["core:sample_rate"])
+        with _optional(recording):
+            recording.rate = require_positive("core:sample_rate", fields["core:sample_rate"])
     assert recording.length is not None
     if captures and captures[-1][0] > recording.length:
         logger.warning("%s is cut short: it ends before its last capture begins", recording.name)
@@ -255,10 +260,24 @@ def _follow(captures: list[tuple[int, Fields]], recording: StoredRecording) -> N
                 recording.tags.append((index, "gap", lost if is_known else None))
         if capture.get(_BREAK) is True:
             recording.tags.append((index, "gap", None))
-        if "core:frequency" in capture:
-            recording.tags.append((index, "frequency", _frequency(capture["core:frequency"])))
-        if "core:datetime" in capture:
-            recording.tags.append((index, "time", _seconds(capture["core:datetime"])))
+        for key, field, read in (
+            ("frequency", "frequency", _frequency),
+            ("time", "datetime", _seconds),
+        ):
+            if f"core:{field}" in capture:
+                with _optional(recording):
+                    recording.tags.append((index, key, read(capture[f"core:{field}"])))
+
+
+@contextlib.contextmanager
+def _optional(recording: StoredRecording) -> Iterator[None]:
+    """The samples can be read without this field."""
+    try:
+        yield
+    except RenyiflowError as error:
+        if not recording.reasons.get("left out"):
+            logger.warning("%s: %s, so it is left out", recording.name, error)
+        recording.reasons["left out"] = str(error)
 
 
 def _frequency(value: Any) -> float:
@@ -284,6 +303,7 @@ def metadata(
     rate: float | None,
     description: str,
     tags: Iterable[tuple[int, str, Any]],
+    names: Iterable[str] | None = None,
 ) -> Fields:
     """What a .sigmf-meta file holds. Each tag, which has one of CAPTURE_KEYS, starts a capture."""
     fields: Fields = {
@@ -293,6 +313,8 @@ def metadata(
         "core:recorder": "renyiflow",
         "core:version": "1.2.0",
     } | ({"core:sample_rate": rate} if rate else {})
+    if names:
+        fields |= {_NAMES: list(names), "core:extensions": [_EXTENSION]}
     captures: list[dict[str, Any]] = [{"core:sample_start": 0}]
     for index, key, value in tags:
         if index > captures[-1]["core:sample_start"]:

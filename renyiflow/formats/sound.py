@@ -31,9 +31,9 @@ class SoundRecording(Recording):
     can_seek: bool
 
     @classmethod
-    def at(cls, path: Path, iq: bool | None) -> Self:
+    def at(cls, path: Path, iq: bool | None, is_mono: bool) -> Self:
         with _opened(path) as file:
-            pairing, length = Pairing.of(path, file.channels, iq), file.frames
+            pairing, length = Pairing.of(path, file.channels, iq, is_mono), file.frames
             can_seek = length < _UNSTATED and soundfile.SoundFile.seekable(file)
             is_counted = length >= _UNSTATED
             if is_counted:

@@ -4,10 +4,12 @@ Plain samples are read here, because libsndfile believes a length field that has
 stale, and so drops the rest of a recording without a word.
 """
 
+import contextlib
 import dataclasses
 import logging
 import re
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,6 +35,7 @@ _PLAIN = {  # by encoding and bytes: libsndfile's name, and the part that is dec
 }
 _WRAP = 1 << 32
 _MOST_CHUNKS, _CHUNK_BYTES = 256, 4096  # that are looked at
+_PROBES, _PROBED = 8, 4096  # stretches, and the samples in each
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -57,23 +60,64 @@ class _Riff:
     offset: int = 0  # of the samples
     stated: int = 0  # their size in bytes, by the header
     size: int = 0  # and in truth
+    period: int = 0  # bytes from each data chunk to the next, in a KiwiSDR's file
+
+
+@dataclasses.dataclass
+class _Blocks(Sequence[Extent]):
+    """Evenly spaced extents, of which a long recording has too many to list."""
+
+    blocks: int
+    samples: int  # in each
+    offset: int
+    period: int
+
+    def __len__(self) -> int:
+        return self.blocks
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(numbers := range(self.blocks)[index], range):
+            return [self[each] for each in numbers]
+        return Extent(numbers * self.samples, self.offset + numbers * self.period)
 
 
 def open_sound(path: Path, iq: bool | None) -> Recording:
     blob = Blob.of(path)
     with blob.open() as file:
         riff = _parse(file, blob.size)
-    recording: Recording | None = _plain(blob, riff, iq)
-    if recording is None:
-        from renyiflow.formats.sound import SoundRecording  # loads libsndfile
-
-        recording = SoundRecording.at(path, iq)
+    recording = _decoded(blob, riff, iq, is_mono=False)
+    if iq is None and recording.is_iq and _has_equal_parts(recording):
+        recording = _decoded(blob, riff, iq, is_mono=True)
+    if riff.size != riff.stated and isinstance(recording, StoredRecording):
+        mismatch = f"its header states {riff.stated:,} bytes of samples, but it holds {riff.size:,}"
+        recording.reasons["length"] = f"the size of the file: {mismatch}"
+        logger.warning("%s: %s, and those are read", blob.path, mismatch)
     if frequency := _tuning(riff.chunks.get(b"auxi", b"")):
         recording.declare("frequency", frequency, "the auxi chunk")
     return recording
 
 
-def _plain(blob: Blob, riff: _Riff, iq: bool | None) -> StoredRecording | None:
+def _decoded(blob: Blob, riff: _Riff, iq: bool | None, is_mono: bool) -> Recording:
+    if recording := _plain(blob, riff, iq, is_mono):
+        return recording
+    from renyiflow.formats.sound import SoundRecording  # loads libsndfile
+
+    return SoundRecording.at(blob.path, iq, is_mono)
+
+
+def _has_equal_parts(recording: Recording) -> bool:
+    """Wherever it is sampled, and not only in silence."""
+    has_sound = False
+    for first in range(0, length := recording.length or 0, max(length // _PROBES, _PROBED)):
+        with contextlib.closing(recording.read(first, _PROBED)) as reading:
+            samples = np.asarray(next(reading))
+        if (samples.real != samples.imag).any():
+            return False
+        has_sound |= bool(np.ptp(samples.real))
+    return has_sound
+
+
+def _plain(blob: Blob, riff: _Riff, iq: bool | None, is_mono: bool) -> StoredRecording | None:
     fields = riff.chunks.get(b"fmt ", b"")
     if not riff.offset or len(fields) < 16:
         return None
@@ -84,7 +128,7 @@ def _plain(blob: Blob, riff: _Riff, iq: bool | None) -> StoredRecording | None:
         return None
     if not stored:
         raise FormatError(f"{blob.path} is not a readable WAV file: it has no channels")
-    (subtype, part), pairing = _PLAIN[layout], Pairing.of(blob.path, stored, iq)
+    (subtype, part), pairing = _PLAIN[layout], Pairing.of(blob.path, stored, iq, is_mono)
     recording = (_Packed24 if subtype == "PCM_24" else StoredRecording).at(
         blob,
         Datatype(np.dtype(part), pairing.is_iq),
@@ -92,13 +136,14 @@ def _plain(blob: Blob, riff: _Riff, iq: bool | None) -> StoredRecording | None:
         [Extent(0, riff.offset)],
         trailer=blob.size - riff.offset - riff.size,
     )
+    if riff.period:  # every block of samples has its own chunks before it
+        count = riff.stated // recording.frame
+        blocks, rest = divmod(blob.size - riff.offset, riff.period)
+        recording.extents = _Blocks(blocks + 1, count, riff.offset, riff.period)
+        recording.length = blocks * count + min(rest // recording.frame, count)
     recording.format, recording.reasons = pairing.describe("WAV", subtype), pairing.reasons
-    recording.rate = float(rate) or None
+    recording.rate, recording.is_doubted = float(rate) or None, False
     recording.full_scale = 1.0 if encoding == _INTEGER else None
-    if riff.size != riff.stated:
-        mismatch = f"its header states {riff.stated:,} bytes of samples, but it holds {riff.size:,}"
-        recording.reasons["length"] = f"the size of the file: {mismatch}"
-        logger.warning("%s: %s, and those are read", blob.path, mismatch)
     return recording
 
 
@@ -115,6 +160,9 @@ def _parse(file: BinaryIO, end: int) -> _Riff:
             if size == _WRAP - 1 and b"ds64" in riff.chunks:
                 size = int.from_bytes(riff.chunks[b"ds64"][8:16], "little")
             riff.offset, riff.stated = offset, size
+            if kiwi := riff.chunks.get(b"kiwi"):
+                riff.size, riff.period = size, size + len(kiwi) + 16
+                break
             riff.size = size = _true_size(file, offset, size, end)
         else:
             riff.chunks.setdefault(name, file.read(min(size, _CHUNK_BYTES)))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from renyiflow.blocks import Collect, Divergence, Entropy, FileSource, Gate, Head, Monitor, Scaler
 from renyiflow.flowgraphs import Block, Chunk
-from renyiflow.gnuradio.watching import BUFFERED, Watching
+from renyiflow.gnuradio.watching import BUFFERED, Watching, alive
 
 _LONGEST_REFERENCE = 1 << 22  # samples that are read from a recording
 
@@ -23,6 +23,7 @@ class Hosted(gr.decim_block):  # type: ignore[misc]
         signatures = ([dtype if channels == 1 else (dtype, channels)] for dtype in (given, made))
         gr.decim_block.__init__(self, f"renyiflow {block}", *signatures, every)
         self._block, self._every, self._position = block, every, 0
+        alive.append(self)
         # The buffers on both sides are sized by this, and then `start` takes it back.
         self.set_output_multiple(max(BUFFERED // (channels * every), 1))
 
@@ -69,6 +70,9 @@ def divergence(
     if isinstance(reference, str | os.PathLike):
         (FileSource(reference) | Head(_LONGEST_REFERENCE) | (recorded := Collect())).run()
         reference = recorded.samples
+    # A reference that does not suit would otherwise fail in the scheduler, which then hangs.
+    trial = Divergence(reference, **settings)
+    list(trial.work(Chunk(np.ones((channels, 1), _sample_type(iq)))))
     block = Divergence(reference, every=every, **settings)
     return Hosted(block, _sample_type(iq), np.float32, channels, every)
 

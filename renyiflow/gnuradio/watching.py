@@ -26,6 +26,9 @@ _MOST_WAITING = 16  # chunks, after which the input is held up
 _PATIENCE = 0.02  # seconds that a block may wait before the scheduler gets its turn
 _DONE = -1
 
+# GNU Radio does not keep a Python block alive, and crashes if one is collected while it is in use.
+alive: list[object] = []
+
 Results = queue.SimpleQueue[Chunk | None]  # None marks the end
 
 
@@ -106,6 +109,10 @@ class _Outlet(gr.sync_block):  # type: ignore[misc]
             if chunk.start != self._expected:
                 index = pmt.from_uint64(chunk.start)
                 self.add_item_tag(0, self.nitems_written(0), pmt.intern(_INDEX), index)
+            for index, key, value in chunk.part(0, count).tags:
+                if theirs := gr_stream.as_theirs(key, value):
+                    place = self.nitems_written(0) + index - chunk.start
+                    self.add_item_tag(0, place, *(pmt.deserialize_str(dumps(x)) for x in theirs))
             outputs[0][:count] = chunk.samples[:, :count].T.reshape(outputs[0][:count].shape)
             self._expected = chunk.start + count
         return count
@@ -138,6 +145,7 @@ class Watching(gr.hier_block2):  # type: ignore[misc]
         tags = [Tag(0, "frequency", frequency)] if frequency else []
         self._intake = _Intake(make, item, source, tags)
         self._outlet = _Outlet(self._intake, item, has_output)
+        alive.append(self)
         self.connect(self, self._intake)
         self.connect(self._outlet, self if has_output else blocks.null_sink(size))
         self.msg_connect(self._outlet, _EVENTS, self, _EVENTS)

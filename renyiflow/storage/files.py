@@ -2,16 +2,17 @@
 
 import contextlib
 import errno
-import fcntl
 import itertools
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from renyiflow.errors import InUseError, naming
 
+IS_WINDOWS = sys.platform == "win32"  # where an open file cannot be renamed or deleted
 _LONGEST_NAME = 200  # bytes of a hidden file's name, which leaves room for its suffix
 
 
@@ -95,16 +96,35 @@ def locked(path: Path) -> Iterator[None]:
         descriptor = os.open(holder, os.O_RDONLY | os.O_CREAT, 0o666)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_ours = os.path.samestat(os.fstat(descriptor), holder.stat())
-        except (BlockingIOError, FileNotFoundError):
+            is_ours = _take_lock(descriptor) and os.path.samestat(
+                os.fstat(descriptor), holder.stat()
+            )
+        except FileNotFoundError:
             is_ours = False
         if not is_ours:
             raise InUseError(f"{path} is in use by another run")
         try:
             yield
         finally:
-            if is_beside:
+            if is_beside and not IS_WINDOWS:
                 holder.unlink(missing_ok=True)
     finally:
         os.close(descriptor)
+        if is_beside and IS_WINDOWS:  # which refuses while any run has it open
+            with contextlib.suppress(OSError):
+                holder.unlink()
+
+
+def _take_lock(descriptor: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

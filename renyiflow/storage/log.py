@@ -163,8 +163,10 @@ class EventLog:
 
     def _publish(self) -> None:
         if self._draft:
+            assert self._file
+            self._file.close()  # Windows renames no file that is open
             files.publish(self._draft, self.path)
-            self._draft = None
+            self._draft, self._file = None, io.FileIO(self.path, "a")
 
     def close(self) -> None:
         if self._file:

@@ -173,8 +173,12 @@ class OutputFile:
         """Put what has been written so far in the old file's place."""
         if self._draft and self.path:
             self._sync()
+            assert self._file
             with naming(self.name):
+                self._file.close()  # Windows renames no file that is open
                 files.publish(self._draft, self.path)
+                self._file = io.FileIO(self.path, "r+")
+                self._file.seek(self.size)
             self._draft = None
 
     def commit(self) -> None:

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from renyiflow import blocks as b
 from renyiflow.errors import ParameterError, WiringError
-from renyiflow.flowgraphs import Tag, check_block
+from renyiflow.flowgraphs import Chunk, Tag, check_block
 from tests.blocks.test_receiving import CUTS, NOON, collected
 from tests.reference import draw
 
@@ -149,3 +149,41 @@ def test_an_input_is_nan_in_its_gaps():
     x = np.r_[np.ones(50), np.zeros(100), np.ones(50)]
     result = collected(x, b.Combine(np.add, np.asarray, b.Gate(np.abs, above=0.5)), cut=30)
     assert_array_equal(result.samples[0], np.where(x, 2, np.nan))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_order_of_the_inputs_does_not_matter(order):
+    x, tags = np.r_[np.zeros(50), np.ones(50), np.zeros(50), np.ones(50)], [Tag(0, "time", NOON)]
+    inputs = [b.Gate(np.abs, above=0.5), np.asarray, b.FirFilter([0.5, 0.5], 2)][::order]
+    result = collected(x, b.Combine(lambda *all: sum(all), *inputs), cut=30, tags=tags)
+    assert_array_equal(result.samples[0], np.where(x, 3, np.nan))
+    assert result.times[0] == np.datetime64(int(NOON), "s")
+
+
+def test_what_changes_while_the_gate_is_shut_is_recorded(folder):
+    x = np.tile(np.arange(4000) >= 3000, 2).astype("f4")
+    tags = [Tag(0, "time", NOON), Tag(0, "frequency", 1e8)]
+    tags += [Tag(4000, "frequency", 2e8), Tag(4500, "time", NOON + 100)]
+    collected(x, b.Gate(np.abs, above=0.5), b.SigMFSink("a"), rate=1e3, cut=999, tags=tags)
+    recording = b.FileSource("a").recording
+    assert recording.values_of("frequency")[-1] == 2e8
+    assert recording.values_of("time")[-1] == NOON + 102.5
+
+
+@pytest.mark.parametrize("is_combined", [False, True])
+def test_events_of_a_resampled_chain_count_the_outputs_samples(is_combined):
+    x, watching = bursts("complex", 600_000, (200_000, 230_000)), b.Resample(3e5) | b.Monitor()
+    block = b.Combine(lambda x, _: x, np.asarray, watching) if is_combined else b.Gate(watching)
+    (event,) = collected(x, block, rate=1e6).event_table().itertuples()
+    assert_allclose([event.start, event.stop], [200_000, 230_000], atol=1000)
+
+
+def test_the_last_reading_decides_for_the_rest():
+    x = draw("gaussian", 2999)
+    assert_array_equal(collected(x, b.Gate(b.Entropy(every=1000), above=-9)).samples[0], x)
+
+
+def test_a_gap_takes_no_memory():
+    gate = b.Gate(b.Entropy(every=300), above=-9)
+    chunks = (Chunk(draw("gaussian", 1000), start=start) for start in (0, 3 * 10**9))
+    assert sum(out.length for chunk in chunks for out in gate.work(chunk)) == 1800

@@ -244,3 +244,19 @@ def test_a_whole_receiver_keeps_the_contract():
         return audio | b.Resample(48e3) | b.WavSink("a.wav")
 
     check_block(make, draw("complex", 2000))
+
+
+def test_integer_sound_keeps_its_values():
+    sound = np.int16(draw("gaussian", (2, 500)) * 3000)
+    collected(sound, b.WavSink("a.wav", "s16"))
+    assert_array_equal(wavfile.read("a.wav")[1], sound.T)
+
+
+def test_names_reach_files(folder):
+    x, names = draw("gaussian", (2, 500)), ["Flow", "Level"]
+    both = b.Stack(b.Entropy(), b.Select("Level") | b.Entropy()) | b.CsvSink("both.csv")
+    one = b.Select("Flow") | b.Entropy() | b.CsvSink("one.csv")
+    collected(x, [both, one, b.SigMFSink("a")], rate=None, names=names)
+    headers = [(folder / name).read_text().split()[0] for name in ("both.csv", "one.csv")]
+    assert headers == ["sample,entropy_Flow,entropy_Level_1,entropy_Level_2", "sample,entropy_Flow"]
+    assert b.FileSource("a").channel_names == ("Flow", "Level")

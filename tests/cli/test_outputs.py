@@ -6,6 +6,8 @@ import json
 import os
 import resource
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -293,3 +295,12 @@ def test_an_edited_result_is_kept(name):
     with pytest.raises(OverwriteError):
         run()
     assert Path(name).read_text() == edited
+
+
+def test_a_track_of_one_channel_is_known_by_its_header(run, any_file_system):
+    assert run("entropy a.cu8 -o h.csv")[0] == run("entropy a.cu8 --every 9 -o h.csv")[0] == 0
+
+
+def test_help_in_a_narrow_encoding():
+    command = [sys.executable, "-m", "renyiflow", "entropy", "--help"]
+    assert b"--forgetting" in subprocess.check_output(command, env={"PYTHONIOENCODING": "cp1252"})

@@ -15,7 +15,7 @@ import pytest
 from renyiflow import blocks as b
 from renyiflow.cluster import scan, scanning
 from renyiflow.cluster.connecting import connected
-from renyiflow.errors import FormatError, ParameterError
+from renyiflow.errors import ClusterError, FormatError, ParameterError
 from tests.cli.conftest import COMMAND
 from tests.conftest import free_address
 from tests.scenes import events_of
@@ -198,3 +198,19 @@ def test_a_compressed_archive_is_read_a_few_times_however_many_it_holds(monkeypa
     results = scanning._watch_all(names, Path.cwd(), reader={}, settings={})
     assert [report.samples for report, *_ in results] == [20_000] * 30
     assert 1 < sum(counts) / (30 * 20_000 * 8) < 5
+
+
+def test_a_scheduler_without_renyiflow_is_named(cluster):
+    def hide(is_hidden):
+        import sys
+
+        sys.modules["renyiflow"] = None
+        if not is_hidden:
+            del sys.modules["renyiflow"]
+
+    cluster[1].run_on_scheduler(hide, True)
+    try:
+        with pytest.raises(ClusterError, match="installed for the Dask scheduler"):
+            scan("archive", "log.jsonl", scheduler=cluster[0])
+    finally:
+        cluster[1].run_on_scheduler(hide, False)

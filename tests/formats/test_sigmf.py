@@ -164,10 +164,14 @@ def test_half_an_archive(name):
         read(name)
 
 
-@pytest.mark.parametrize(
-    "field",
-    [{"frequency": "high"}, {"datetime": "noon"}, {"global_index": -1}, {"header_bytes": 0.5}],
-)
+@pytest.mark.parametrize("field", [{"frequency": "high"}, {"datetime": "noon"}])
+def test_a_bad_optional_field_is_left_out(field, caplog):
+    describe(core(**field))
+    assert not FileSource("a").tags
+    assert f"core:{min(field)} must be" in caplog.text
+
+
+@pytest.mark.parametrize("field", [{"global_index": -1}, {"header_bytes": 0.5}])
 def test_a_bad_capture_names_its_field(field):
     describe(core(**field))
     with pytest.raises(FormatError, match=f"core:{min(field)} must be"):

@@ -1,5 +1,6 @@
 """Tables laid out as instruments lay them out, with made-up samples."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,16 @@ LAYOUTS = {
     "half a line": CLEAN + "0.12",
     "half a number": "t,v\n" + rows("{t},{v:.3f}") + "0.12,0.4",
     "filtered index": ",time,v\n" + rows("{n}0,{t},{v}"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows' micro": ("Time (µs),V (°C)\n" + rows("{n}000,{v}")).encode("cp1252"),
+    "rate in a title": "% Sampling frequency [kHz]: 1\nV\n" + rows("{v}"),
+    "rate in cells": "Sample rate;1000,0;Hz\nV;\n" + rows("{v};", comma=True),
+    "interval in a title": "Sample Period = 1 ms\nV\n" + rows("{v}"),
+    "LabVIEW": "Delta_X\t0.001\t\nX_Value\tV\tComment\n" + rows("\t{v}").replace("\n", "\thi\n", 1),
+    "NULs": CLEAN.replace("\n0.0", "\n\x000.0", 2) + "\0" * 99,
+    "wrapping counter": "Sample Index,V,Time\n"
+    + "".join(f"{n % 64},{v},{n / 1000}\n" for n, v in enumerate(VOLTS)),
+    "typeset minus": CLEAN.replace("-", "−"),
     "Rigol": "X,CH1,Start,Increment,\nSequence,Volt,-6.0e-02,1.0e-03\n" + rows("{n},{v:e},"),
     "Rigol, newer": "CH1(V),t0 =-6e-02s, tInc = 1e-03s\n" + rows("{v:e},,"),
     "Keysight": "x-axis,1\nsecond,Volt\n" + rows("{t:+E},{v:+E}"),
@@ -139,7 +150,7 @@ def test_doubtful_times_give_no_rate(text, cause, caplog):
         ("a;b\n" + "1,5;2\n" * 1500 + "1,5;1.037\n", "line 1,502"),
         ("Messung 1, Kanal A\n" + rows("{v}", comma=True), "decimal commas"),
         ("Raum 1,links\n21,05\n21,15\n20,95\n", "decimal commas"),
-        (CLEAN.encode("utf-16"), "UTF-16"),
+        (re.sub(r"-([\d.]+)", r"(\1)", CLEAN), r"has '\(0.132\)' in 'volts'"),
         ("time,volts\n", "no column of plain numbers"),
         (rows("{v} V").replace(" ", ""), "without units"),
         ("1," * 600_000, "65,536 characters"),
@@ -179,10 +190,10 @@ def test_a_column_may_begin_late_or_end_early(span, monkeypatch):
 
 @pytest.mark.parametrize("names", ["epoch,v\n", "ts,v\n", ""])
 @pytest.mark.parametrize("rate", [None, 10])
-def test_rounded_times_are_not_a_channel(names, rate, caplog):
+def test_rounded_times_are_not_a_channel(names, rate):
     times = [1767225600 + n // 10 if names else f"{1 + n / 1000:.2E}" for n in range(120)]
-    opened(names + "".join(f"{t},{v}\n" for t, v in zip(times, VOLTS, strict=True)), rate=rate)
-    assert "times" in caplog.text
+    text = names + "".join(f"{t},{v}\n" for t, v in zip(times, VOLTS, strict=True))
+    assert opened(text, rate=rate).rate == (rate or (10 if names else 1000))
     assert_array_equal(read("a.csv").samples, [VOLTS])
 
 
@@ -228,3 +239,63 @@ def test_i_and_q_may_have_units(names):
 def test_a_named_text_file_is_a_table():
     Path("a.txt").write_text(CLEAN)
     assert_array_equal(read("a.txt").samples, [VOLTS])
+
+
+@pytest.mark.parametrize(
+    ("heading", "names"),
+    [
+        ("Level,Flow\nmH2O,l/min", ("Level (mH2O)", "Flow (l/min)")),
+        ("Logger 7,site\nLevel,Flow\n%RH,rpm", ("Level (%RH)", "Flow (rpm)")),
+        ("Model,MSO\nTemperature,Pressure", ("Temperature", "Pressure")),
+        ("Wärme (°C),Fluss", ("Wärme (°C)", "Fluss")),
+    ],
+)
+def test_a_row_of_units_joins_the_names_above_it(heading, names):
+    assert opened(f"{heading}\n" + rows("{v},{v}")).names == names
+
+
+def test_names_may_have_units_and_more_rows_below_them():
+    heading = (
+        '"TOA5","site","CR1000"\n"TIMESTAMP","RECORD","Temp"\n"TS","RN","Deg C"\n"","","Avg"\n'
+    )
+    recording = opened(heading + rows('"2026-01-01 12:00:00.{n:03}",{n},{v}'))
+    assert (recording.names[-1], recording.rate) == ("Temp (Deg C)", 1000)
+
+
+def test_microsiemens_are_not_microseconds():
+    recording = opened("Conductivity (µS),V\n" + rows("{t},{v}"))
+    assert (recording.channels, recording.rate) == (2, None)
+
+
+def test_the_user_settles_what_is_ambiguous():
+    text = "Uptime (s),Stamp (ms),V,Junk\n" + rows("{t},{n}0,{v},1") + "0.12,1200,1,oops\n"
+    with pytest.raises(FormatError, match="oops"):
+        opened(text)
+    recording = opened(text, time_column="stamp", columns=["v", "uptime"])
+    assert (recording.names, recording.rate) == (("V", "Uptime (s)"), 100)
+    assert opened(CLEAN, time_column="none").channels == 2
+    assert opened(rows("{v},{t}"), time_column=1).rate == 1000
+    with pytest.raises(FormatError, match="no column 'when': the columns are 0 to 1, named 'time'"):
+        opened(CLEAN, time_column="when")
+
+
+def test_a_fault_deep_in_a_long_table_is_placed():
+    lines = [f"{n / 1000},0.5\n" for n in range(50_000)]
+    lines[777], lines[31_233] = lines[777] + "# a note\n", "31.233,x\n"
+    with pytest.raises(FormatError, match=r"line 31,236, .* 'x' in 'v'"):
+        opened("t,v\n" + "".join(lines))
+
+
+@pytest.mark.parametrize("hops", [1, 3])
+def test_each_frequency_of_a_sweep_is_a_channel(hops):
+    powers = VOLTS.reshape(20, 6)[:, : 2 * hops]
+    lines = (
+        f"2026-01-01, 12:{n:02}:00, {100 + 2 * hop}000000, {102 + 2 * hop}000000, 1000000.00, 9, "
+        f"{row[2 * hop]}, {row[2 * hop + 1]}\n"
+        for n, row in enumerate(powers)
+        for hop in reversed(range(hops))
+    )
+    recording = opened("".join(lines))
+    assert recording.names[:2] == ("100 MHz", "101 MHz")
+    assert recording.rate == pytest.approx(1 / 60, rel=0.01)
+    assert_array_equal(np.hstack(list(recording.read(3, 7))), powers.T[:, 3:])

@@ -36,6 +36,39 @@ def send(address, socket, pass_tags, key):
     sys.stdin.read()
 
 
+def _radio_tags(index, seconds):
+    moment = pmt.make_tuple(pmt.from_uint64(int(seconds)), pmt.from_double(seconds % 1))
+    facts = {"rx_time": moment, "rx_freq": pmt.from_double(1e8), "rx_rate": pmt.from_double(1e6)}
+    return [
+        gr.tag_utils.python_to_tag((index, pmt.intern(name), value, pmt.PMT_F))
+        for name, value in facts.items()
+    ]
+
+
+def _overflowing_radio():
+    """Tags as gr-uhd does: at the start, at a retune, and after it has lost 250,000 samples."""
+    moments = {0: 0.0, 30_000: 0.03, 70_001: 0.320001}
+    tags = [tag for at, seconds in moments.items() for tag in _radio_tags(at, 1.7e9 + seconds)]
+    return blocks.vector_source_c(np.arange(100_000) * 1j, False, 1, tags)
+
+
+def overflow(address):
+    graph = gr.top_block()
+    graph.connect(_overflowing_radio(), zeromq.push_sink(ITEM, 1, address, 100, True, -1))
+    graph.start()
+    sys.stdin.read()
+
+
+def record_meta(is_detached):
+    sink = blocks.file_meta_sink(
+        ITEM, "a.dat", 1e6, 1, blocks.GR_FILE_FLOAT, True, 20_000, pmt.make_dict(), is_detached
+    )
+    graph = gr.top_block()
+    graph.connect(_overflowing_radio(), sink)
+    graph.run()
+    sink.close()
+
+
 def receive(address, socket, pass_tags, key):
     source = getattr(zeromq, f"{socket}_source")(
         ITEM, CHANNELS, address, 100, pass_tags, -1, *[key] * bool(key)
@@ -112,15 +145,16 @@ def watch(kind, has_output):
     graph.run()
     np.save("received.npy", sink.data())
     events = [pmt.to_python(store.get_message(at)) for at in range(store.num_messages())]
-    print(json.dumps([events, [[tag.offset, pmt.to_python(tag.value)] for tag in sink.tags()]]))
+    tags = [[tag.offset, str(tag.key), pmt.to_python(tag.value)] for tag in sink.tags()]
+    print(json.dumps([events, tags]))
 
 
 def diverge(reference):
     from renyiflow.gnuradio import hosting
 
     graph, sink = gr.top_block(), blocks.vector_sink_f()
-    ours = hosting.divergence(reference, every=10)
-    graph.connect(blocks.vector_source_c(np.load("given.npy")), ours, sink)
+    source = blocks.vector_source_c(np.load("given.npy"))
+    graph.connect(source, hosting.divergence(reference, every=10), sink)  # in no variable
     graph.run()
     np.save("received.npy", sink.data())
 

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -125,6 +126,31 @@ def test_hosted_blocks_give_what_ours_do(kind, channels, every, scale):
     )
 
 
+def check_overflow(result):
+    assert_array_equal(result.samples[0], np.arange(100_000) * 1j)
+    assert_array_equal(result.indices, np.r_[:70_001, 320_001:350_000])
+    assert [tag for tag in result.tags if tag.key == "gap"] == [(320_001, "gap", 250_000)]
+    assert (result.chunks[0].rate, result.to_xarray().frequency) == (1e6, 1e8)
+    assert_allclose(result.times[-1].astype(float) / 1e9, 1.7e9 + 0.35, rtol=0, atol=3e-6)
+
+
+def test_the_docs_recipe_keeps_the_first_tags_and_counts_an_overflow(address):
+    with peer("overflow", address):
+        time.sleep(1.5)  # the radio starts first
+        source = b.ZmqSource(address, socket="pull", idle_timeout=PATIENCE)
+        (source | b.Head(100_000) | (result := b.Collect())).run()
+    check_overflow(result)
+    assert source.losses.samples == 250_000
+
+
+@pytest.mark.parametrize("is_detached", [False, True])
+def test_its_file_meta_sink(is_detached):
+    with peer("record_meta", is_detached) as process:
+        ending_of(process)
+    (b.FileSource("a.dat") | (result := b.Collect())).run()
+    check_overflow(result)
+
+
 def built_and_run(example, folder, compiler=("grcc",), python=PYTHON):
     home = {key: value for key, value in os.environ.items() if not key.startswith(("XDG", "GRC"))}
     home["HOME"] = str(folder)
@@ -190,7 +216,8 @@ def test_hosted_events_and_gating_are_ours(name, kind):
     if name == "gate":
         assert_array_equal(np.load("received.npy"), ours.samples[0])
         jumps = np.flatnonzero(np.diff(ours.indices, prepend=-9) > 1)
-        assert tags == np.c_[jumps, ours.indices[jumps]].tolist()
+        places = [[at, "index", ours.indices[at]] for at in jumps]
+        assert sorted(tags) == sorted([[0, "rx_freq", 1e8], *places])
 
 
 def test_hosted_divergence_is_ours():

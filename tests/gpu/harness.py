@@ -97,6 +97,11 @@ class DeviceArray:
     def __getitem__(self, index):
         return DeviceArray(self.card, self.values[index], self)
 
+    def __setitem__(self, index, other):
+        self.card.stream.queue.append(
+            partial(np.copyto, self.values[index], other.values, "unsafe")
+        )
+
     def view(self, *dtype):
         return DeviceArray(self.card, self.values.view(*dtype), self)
 

@@ -11,8 +11,8 @@ import numpy as np
 from renyiflow.blocks.monitor.detector import SETTLE, Detector
 from renyiflow.blocks.monitor.searching import Searching
 from renyiflow.errors import ParameterError, WiringError
-from renyiflow.events import Event, is_signal
-from renyiflow.flowgraphs import Block, Chunk, Flowgraph, Map
+from renyiflow.events import Event, is_signal, recounted
+from renyiflow.flowgraphs import Block, Chunk, Flowgraph, Map, Stream, Tag
 from renyiflow.flowgraphs.chunk import hold
 from renyiflow.flowgraphs.contract import walk
 from renyiflow.flowgraphs.fan_in import MAX_BACKLOG_BYTES
@@ -48,7 +48,7 @@ class Gate(Block):
 
     state_fields: ClassVar = {
         "held": "_held", "spans": "_spans", "onsets": "_onsets", "known": "_known",
-        "decided": "_decided", "input": "_input", "end": "_end",
+        "decided": "_decided", "input": "_input", "end": "_end", "is open": "_is_open",
     }  # fmt: skip
 
     def __init__(
@@ -77,7 +77,7 @@ class Gate(Block):
         self._known = self._decided = -_FAR  # how far the readings reach, and the output
         self._input: Chunk | None = None  # the ending of each
         self._end: Chunk | None = None
-        self._has_warned = False
+        self._is_open = self._has_warned = False
 
     def _inner_blocks(self) -> list[Flowgraph]:
         return [self._control]
@@ -95,16 +95,27 @@ class Gate(Block):
         if self._is_by_events:
             self._known = self._input.start - self._wait_in(self._input)
         stop = self._known - self._before.samples_at(self._input.rate if self._held else 1)
-        if (self._input.start - max(stop, self._first)) * _width(chunk) > MAX_BACKLOG_BYTES:
+        yield from self._release(stop, events)
+        if len(self._held) > 1 and self._bytes_held() > MAX_BACKLOG_BYTES:
             raise WiringError(
                 f"{self} would hold over {MAX_BACKLOG_BYTES >> 20:,} MiB while it waits for "
                 f"{self._control}: shorten its `every`, or the gate's `before` or `wait`"
             )
-        yield from self._release(stop, events)
+
+    def _bytes_held(self) -> int:
+        assert self._input
+        reach = (self._input.start - self._first) * _width(self._input)  # which counts gaps too
+        return (
+            reach if reach <= MAX_BACKLOG_BYTES else sum(each.samples.nbytes for each in self._held)
+        )
 
     def drain(self) -> Iterator[Chunk]:
         if self._input:
-            yield from self._release(_FAR, self._follow(self._control.drain()))
+            events = self._follow(self._control.drain())
+            # The last reading also decides for the stretch that was never finished.
+            if self._is_open and not self._control.finished:
+                self._open(np.array([[self._known, _FAR]]))
+            yield from self._release(_FAR, events)
 
     @property
     def _first(self) -> int:
@@ -119,12 +130,13 @@ class Gate(Block):
         return int(min(wait, MAX_BACKLOG_BYTES // 2 // _width(chunk)))
 
     def _follow(self, readings: Iterator[Chunk]) -> list[Event]:
+        assert self._input
         events: list[Event] = []
         for chunk in readings:
-            events += chunk.events
+            events += (found := recounted(chunk.events, self._input.stream.counts_in(chunk.stream)))
             if self._is_by_events:
-                for event in filter(is_signal, chunk.events):
-                    self._follow_event(event, chunk)
+                for event in filter(is_signal, found):
+                    self._follow_event(event)
             elif chunk.length:
                 self._follow_readings(chunk)
         return events
@@ -140,15 +152,14 @@ class Gate(Block):
         is_open = (tests[0] | tests[1] if are_crossed else tests[0] & tests[-1]).any(axis=0)
         turns = np.flatnonzero(np.diff(is_open, prepend=False, append=False))
         edges = chunk.stream.edges_in(self._input.stream, np.r_[chunk.start + turns, chunk.stop])
-        self._known = int(edges[-1])
+        self._known, self._is_open = int(edges[-1]), bool(is_open[-1])
         self._open(edges[:-1].reshape(-1, 2))
 
-    def _follow_event(self, event: Event, chunk: Chunk) -> None:
+    def _follow_event(self, event: Event) -> None:
         assert self._input
         stream = self._input.stream
         start, stop = (
-            round((at * stream.counts_in(chunk.stream) + stream.delay) / stream.decimation)
-            for at in (event["start"], event["stop"])
+            round((at + stream.delay) / stream.decimation) for at in (event["start"], event["stop"])
         )
         was_announced = self._onsets.pop(event.get("id", ""), None) is not None
         if start < self._decided and not (was_announced or self._has_warned):
@@ -185,12 +196,26 @@ class Gate(Block):
             self._decided = min(stop, chunk.stop)
             inside = spans.clip(chunk.start, self._decided) - chunk.start
             for first, last in inside[inside[:, 0] < inside[:, 1]].tolist():
-                yield (end := chunk.part(first, last))
+                part = chunk.part(first, last)
+                yield part.replace(tags=(*_missed_tags(end.stream, part), *part.tags))
+                end = part.ending()
         self._spans, self._end = self._spans[self._spans[:, 1] > self._decided], end.ending()
         yield self._end.replace(events=tuple(events))
 
     def parameters(self) -> dict[str, Any]:
         return {name: value for name, value in super().parameters().items() if name != "control"}
+
+
+def _missed_tags(told: Stream, part: Chunk) -> Iterator[Tag]:
+    """For a retune, or a jump in time, that came while the gate was shut."""
+    stream, tuning, time = part.stream, part.stream.tuning, part.stream.time
+    if tuning and tuning != told.tuning and tuning.value is not None:
+        yield Tag(part.start, "frequency", tuning.value)
+    if time and time != told.time and time.value is None:
+        yield Tag(part.start, "gap", None)
+    elif time and time != told.time and time.value and stream.source_rate:
+        since = stream.seconds_at(part.start) - time.index / stream.source_rate
+        yield Tag(part.start, "time", time.value + since)
 
 
 def _width(chunk: Chunk) -> int:

@@ -2,12 +2,10 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import re
 import socket
 import sys
-import termios
 import time
 import types
 from pathlib import Path
@@ -31,6 +29,8 @@ _TCP = re.compile(r"tcp://(.*):(\d{1,5})")
 def resolve(address: str, bind: bool) -> str:
     """A full address. With no host, it is loopback."""
     if address.startswith("ipc://") and len(address) > len("ipc://"):
+        if not hasattr(socket, "AF_UNIX"):
+            raise ParameterError(f"{address} needs Unix sockets: here, use tcp://127.0.0.1:PORT")
         path = Path(address.removeprefix("ipc://"))
         if bind and path.exists() and not path.is_socket():
             raise ParameterError(f"{path} is not a socket, and to bind there would delete it")
@@ -168,10 +168,15 @@ class Endpoint:
 
         A receiver whose queue is full throws this away if an ipc sender closes.
         """
+        if sys.platform != "linux":
+            return 0
+        import fcntl
+        import termios
+
         self.news()
         total = 0
         for descriptor in self._descriptors:
-            with contextlib.suppress(OSError):  # it has just closed, or this is not Linux
+            with contextlib.suppress(OSError):  # it has just closed
                 total += int.from_bytes(
                     fcntl.ioctl(descriptor, termios.TIOCOUTQ, bytes(4)), sys.byteorder
                 )

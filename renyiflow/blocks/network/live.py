@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from renyiflow.errors import FormatError, require_positive
 from renyiflow.flowgraphs import Chunk, Source, Tag
+from renyiflow.formats.datatypes import Datatype
 from renyiflow.numerics.samples import Samples
 from renyiflow.state import State, Stateful
 
@@ -48,6 +49,8 @@ class LiveSource(Source):
     _incidental = (*Source._incidental, "idle_timeout", "address")
     is_live = True
     awaited = "samples"  # in words
+    datatype: Datatype
+    channels: int
 
     def __init__(
         self,

@@ -35,6 +35,11 @@ class Numbering(Stateful):
         """Note that so many more are known to have been sent."""
         self._expected += count
 
+    def insert(self, count: int) -> None:
+        """Make room for samples that were lost before the sender counted them."""
+        if self._shift is not None:
+            self._shift += count
+
     def forget(self) -> None:
         """After samples that had no offsets."""
         self._shift = None

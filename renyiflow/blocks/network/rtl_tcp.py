@@ -4,7 +4,7 @@ import socket
 import struct
 import time
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +17,17 @@ _GREETING, _GREETING_BYTES = b"RTL0", 12
 _FREQUENCY, _RATE, _GAIN_MODE, _GAIN = 1, 2, 3, 4
 _CONNECT_WITHIN = 0.5  # seconds
 _GIVE_UP_AFTER = 10.0  # a dongle never pauses, so this much silence is a dead connection
+# The server never says that a command failed, so what librtlsdr would refuse is refused here.
+_RATES = (225_001, 300_000), (900_001, 3_200_000)
+# By their number in the greeting, with their ranges in MHz.
+_TUNERS: dict[int, tuple[str, list[tuple[float, float]]]] = {
+    1: ("E4000", [(52, 1100), (1250, 2200)]),
+    2: ("FC0012", [(22, 948.6)]),
+    3: ("FC0013", [(22, 1100)]),
+    4: ("FC2580", [(146, 308), (438, 924)]),
+    5: ("R820T", [(24, 1766)]),
+    6: ("R828D", [(0.5, 1766)]),  # the RTL-SDR Blog V4 has an upconverter
+}
 
 
 class RtlTcpSource(LiveSource):
@@ -24,9 +35,12 @@ class RtlTcpSource(LiveSource):
 
     `rate`, `frequency` (Hz) and `gain` (dB) tune the dongle; those left out stay as they are.
     The protocol has no counter, so samples that the server drops for a slow client cannot be seen.
+    A setting that a dongle cannot take is refused. Turn `check` off for other radios that speak
+    this protocol, or for direct sampling.
     """
 
     datatype, channels, awaited = Datatype.named("cu8"), 1, "an rtl_tcp server"
+    _incidental = (*LiveSource._incidental, "check")
 
     def __init__(
         self,
@@ -35,6 +49,7 @@ class RtlTcpSource(LiveSource):
         rate: float | None = None,
         frequency: float | None = None,
         gain: float | None = None,
+        check: bool = True,
         idle_timeout: float | None = None,
         chunk_length: int | None = None,
     ) -> None:
@@ -53,7 +68,9 @@ class RtlTcpSource(LiveSource):
             if not -100 <= gain <= 100:
                 raise ParameterError(f"gain must be from −100 to 100 dB, not {gain!r}")
             commands.append(struct.pack(">BIBi", _GAIN_MODE, 1, _GAIN, round(10 * gain)))
-        self._commands = b"".join(commands)
+        if rate and check:
+            _require_within("a dongle", _RATES, round(rate), "samples/s")
+        self._commands, self._checks = b"".join(commands), check
         self._link: socket.socket | None = None
         self._has_left = False
 
@@ -94,6 +111,9 @@ class RtlTcpSource(LiveSource):
                 raise FormatError(
                     f"{self.address} is not an rtl_tcp server: it began with {data[:4]!r}"
                 )
+            tuner, spans = _TUNERS.get(int.from_bytes(data[4:8]), ("", []))
+            if spans and self._frequency and self._checks:
+                _require_within(f"this dongle's {tuner} tuner", spans, self._frequency / 1e6, "MHz")
             self._is_greeted, data = True, data[_GREETING_BYTES:]
         whole = len(data) - len(data) % 2 if self._is_greeted else 0
         self._held = data[whole:]
@@ -107,3 +127,14 @@ class RtlTcpSource(LiveSource):
         if self._link:
             self._link.close()
         self._link = None
+
+
+def _require_within(
+    who: str, spans: Sequence[tuple[float, float]], value: float, unit: str
+) -> None:
+    if not any(low <= value <= high for low, high in spans):
+        taken = " or ".join(f"{low:,} to {high:,}" for low, high in spans)
+        raise ParameterError(
+            f"{who} takes {taken} {unit}, not {value:,.10g}. If the server is of another kind, "
+            "give --no-check"
+        )

@@ -65,6 +65,8 @@ class ZmqSource(Receiver):
         self._prepare(socket, bind, key, curve, max(_REQUEST_BYTES // self._item, 1))
         self._follows_rate = rate is None
         self._facts: dict[str, float] = {}
+        self._parts: list[Message] = []  # of one that has not all been taken
+        self._has_one_rate = True  # since the last time
         self._has_headers: bool | None = None  # not known until a sender's first message
         self._numbering, self._size_check = Numbering(from_zero), ItemSizeCheck(self._item)
         self._unseen_loss = ""  # why samples may be missing, should there be no offsets to tell
@@ -74,14 +76,17 @@ class ZmqSource(Receiver):
         pieces: list[memoryview] = []
         tags: list[Tag] = []
         count, most = 0, self.length_for(self.channels)
-        for payload in self.payloads():
-            if (message := self._parse(payload)) is None:
-                continue
+        for message in self._messages():
+            senders_rate = self._facts.get("rate", self.rate)
             message = message._replace(tags=[tag for tag in message.tags if self._is_news(*tag)])
             rates = [value for _, key, value in message.tags if key == "rate"]
-            if pieces and (rates or not self._follows(message, count)):
+            times = [value for _, key, value in message.tags if key == "time"]
+            if pieces and (rates or times or not self._follows(message, count)):
                 yield self._join(pieces, tags)
                 pieces, tags, count = [], [], 0
+            if times and senders_rate and not self._unseen_loss:
+                self._numbering.insert(self._overflow(message, times[0], senders_rate))
+            self._has_one_rate = bool(times) or (self._has_one_rate and not rates)
             if rates and self._follows_rate:
                 self.rate = rates[-1]
             offset, items = message.offset or 0, len(message.items) // self._item
@@ -101,6 +106,24 @@ class ZmqSource(Receiver):
                 break
         if pieces:
             yield self._join(pieces, tags)
+
+    def _messages(self) -> Iterator[Message]:
+        """Cut so that any time is that of a message's first sample."""
+        payloads = self.payloads()
+        while self._parts or (payload := next(payloads, None)) is not None:
+            if self._parts:
+                yield self._parts.pop(0)
+            elif payload is not None and (message := self._parse(payload)):
+                self._parts = gr_stream.cut_at_times(message, self._item)
+
+    def _overflow(self, message: Message, time: float, rate: float) -> int:
+        """The samples that a radio has dropped without counting them."""
+        index, mark = self._numbering.index_of(message.offset or 0), self._time_mark
+        if not (mark and mark.value is not None and self._has_one_rate):
+            return 0
+        if index is None or index < self.position:  # the sender has started again
+            return 0
+        return gr_stream.samples_lost(time, mark.value + (index - mark.index) / rate, rate)
 
     def _is_news(self, _: int, key: str, value: Any) -> bool:
         """A sender may repeat its rate and tuning, for receivers that lose messages."""

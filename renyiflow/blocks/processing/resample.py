@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from renyiflow.dsp.resampling import Resampler, ratio_of
 from renyiflow.errors import WiringError, require_positive
-from renyiflow.events import Event
+from renyiflow.events import recounted
 from renyiflow.flowgraphs import Block, Chunk, Stream, Tag
 from renyiflow.flowgraphs.ends import CHUNK_SAMPLES
 from renyiflow.numerics.samples import Array
@@ -60,7 +60,7 @@ class Resample(Block):
         self._tags += (_moved(tag, ratio, start, chunk.stream, stream) for tag in chunk.tags)
         if chunk.length:
             self._resampler, self._given = resampler, chunk.ending()
-        events = tuple(_recounted(each, stream.counts_in(chunk.stream)) for each in chunk.events)
+        events = recounted(chunk.events, stream.counts_in(chunk.stream))
         return self._output(resampler.update(chunk.on_host()), start, stream).replace(events=events)
 
     def _described(self, stream: Stream, ratio: Fraction) -> Stream:
@@ -107,7 +107,3 @@ def _moved(tag: Tag, ratio: Fraction, earliest: int, old: Stream, new: Stream) -
     elif tag.key == "gap" and value:
         value = round(value * new.counts_in(old))
     return Tag(index, tag.key, value)
-
-
-def _recounted(event: Event, by: float) -> Event:
-    return {**event, "start": round(event["start"] * by), "stop": round(event["stop"] * by)}

@@ -1,7 +1,5 @@
 """The select block."""
 
-import collections
-import functools
 import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
@@ -10,9 +8,8 @@ import numpy as np
 
 from renyiflow.errors import ParameterError, WiringError
 from renyiflow.flowgraphs import Block, Chunk
+from renyiflow.formats.labels import place_of
 from renyiflow.numerics.samples import Array
-
-_LISTED = 20  # names, in a message
 
 
 class Select(Block):
@@ -90,34 +87,12 @@ def _rows_in(band: tuple[float, float], chunk: Chunk) -> Array:
 
 def as_channels(given: int | str | Iterable[int | str]) -> list[int | str]:
     channels = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not channels or not all(isinstance(each, str | numbers.Integral) for each in channels):
+    are_fit = (isinstance(x, str | numbers.Integral) and not isinstance(x, bool) for x in channels)
+    if not channels or not all(are_fit):
         raise ParameterError(f"channels are one or more numbers or names, not {given!r}")
     return [each if isinstance(each, str) else int(each) for each in channels]
 
 
 def rows_of(channels: list[int | str], chunk: Chunk) -> Array:
     names = chunk.stream.names or ()
-    places = _places(names)
-    rows = [
-        places.get(each, places.get(each.casefold(), each)) if isinstance(each, str) else each
-        for each in channels
-    ]
-    for row in rows:
-        if row is None:
-            raise WiringError(f"several channels are named {channels[rows.index(row)]!r}")
-        if not (str(row).isdecimal() and int(row) < chunk.channels):
-            listed = ", ".join(map(repr, names[:_LISTED])) + "..." * (len(names) > _LISTED)
-            known = f"0 to {chunk.channels - 1}" + f", named {listed}" * bool(names)
-            raise WiringError(f"there is no channel {row!r}: the channels are {known}")
-    return np.array(rows, int)
-
-
-@functools.lru_cache(4)
-def _places(names: tuple[str, ...]) -> dict[str, int | None]:
-    """Each name's row, in either case and with or without its unit. None if several share it."""
-    places: dict[str, int | None] = {}
-    bare = [name.replace("[", "(").partition("(")[0].strip() for name in names]
-    for forms in [*map(str.casefold, bare)], [*map(str.casefold, names)], bare, names:
-        counts = collections.Counter(forms)
-        places |= {form: row if counts[form] == 1 else None for row, form in enumerate(forms)}
-    return places
+    return np.array([place_of(each, names, "channel", chunk.channels) for each in channels], int)

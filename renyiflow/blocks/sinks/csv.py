@@ -1,5 +1,6 @@
 """The CSV sink."""
 
+import collections
 import os
 import re
 from pathlib import Path
@@ -16,15 +17,18 @@ _CELLS_AT_ONCE = 1 << 16
 _IN_NATS = "entropy", "divergence", "information"
 _LABEL_DECIMALS = [0, 9]  # of the sample and the seconds
 _NAMED = r"(?P<named>[^\W_]+)_\w+(?:,(?P=named)_\w+)+"
+_LONE = rf"({'|'.join(_IN_NATS)})_\w+"
 _NUMBERED = r"(?P<numbered>\w+?)(?:_0)?(?:_i)?(?:,(?P=numbered)_\w+)*"
-_HEADERS = [re.compile(rf"sample,(?:seconds,)?{each}(?:\n|,?\w*$)") for each in (_NUMBERED, _NAMED)]
+_HEADERS = [
+    re.compile(rf"sample,(?:seconds,)?{each}(?:\n|,?\w*\Z)") for each in (_LONE, _NUMBERED, _NAMED)
+]
 
 
 class CsvSink(FileSink):
     """Writes a row for each sample, to a file or `-` for standard output.
 
     The columns are `sample` (its index at the source), `seconds` if the rate is known, and one for
-    each channel, or two for I/Q. Several channels are told apart by name, as in `entropy_Pressure`,
+    each channel, or two for I/Q. Channels are told apart by name, as in `entropy_Pressure`,
     or else by number. Nats have six decimals; other samples keep every digit.
     """
 
@@ -40,16 +44,16 @@ class CsvSink(FileSink):
         return next((found[1] for each in _HEADERS if (found := each.match(line))), None)
 
     def header(self, first: Chunk) -> bytes:
-        names = [_plain(name) for name in first.stream.names or ()]
-        is_named = len(set(names) - {""}) == first.channels
-        labels = [f"_{each}" for each in (names if is_named else range(first.channels))]
+        names = [_plain(name) for name in first.stream.names or [""] * first.channels]
+        counts = collections.Counter(names)
+        labels = [
+            f"_{name}" * bool(name)
+            + f"_{row}" * (len(names) > 1 and (counts[name] > 1 or not name))
+            for row, name in enumerate(names)
+        ]
         axes = ["_i", "_q"] if first.samples.dtype.kind == "c" else [""]
         quantity = re.sub(r"\W", "_", first.quantity)
-        columns = [
-            f"{quantity}{label}{axis}"
-            for label in (labels if labels[1:] else [""])
-            for axis in axes
-        ]
+        columns = [f"{quantity}{label}{axis}" for label in labels for axis in axes]
         return (",".join(["sample", *["seconds"] * bool(first.rate), *columns]) + "\n").encode()
 
     def append(self, chunk: Chunk) -> None:

@@ -196,7 +196,9 @@ class SigMFSink(FileSink):
 
     def complete(self, first: Chunk) -> None:
         datatype = Datatype(np.empty(0, self._dtype).real.dtype, self._dtype.kind == "c")
-        fields = sigmf.metadata(datatype, first.channels, first.rate, first.quantity, self.tags)
+        fields = sigmf.metadata(
+            datatype, first.channels, first.rate, first.quantity, self.tags, first.stream.names
+        )
         with replacing(self._meta) as file:
             file.write(sigmf.as_text(fields))
         note_result(self._meta, _METADATA)

@@ -28,9 +28,15 @@ class Collect(Sink):
     def __init__(self) -> None:
         self.chunks: list[Chunk] = []
         self.events: list[Event] = []
+        self._blank = Chunk(np.empty(0))  # the layout, should no sample ever come
+
+    @property
+    def _first(self) -> Chunk:
+        return self.chunks[0] if self.chunks else self._blank
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         self.events += chunk.events
+        self._blank = self._blank if self.chunks else chunk.ending()
         return super().work(chunk)
 
     def write(self, chunk: Chunk) -> None:
@@ -40,7 +46,7 @@ class Collect(Sink):
     def samples(self) -> Samples:
         """A new array, shaped (channels, time)."""
         return np.concatenate(
-            [chunk.samples for chunk in self.chunks] or [np.empty((1, 0))], axis=1
+            [chunk.samples for chunk in self.chunks] or [self._blank.samples], axis=1
         )
 
     @property
@@ -57,7 +63,7 @@ class Collect(Sink):
     @property
     def names(self) -> tuple[str, ...] | None:
         """Each channel's, if they have names."""
-        return self.chunks[0].stream.names if self.chunks else None
+        return self._first.stream.names
 
     @property
     def seconds(self) -> Samples:
@@ -95,7 +101,7 @@ class Collect(Sink):
         seconds, times = self._moments()
         along = {"time": times, "seconds": seconds, "sample": self.indices}
         along = {name: each for name, each in along.items() if not np.isnan(each).any()}
-        count = self.chunks[0].channels if self.chunks else 1
+        count = self._first.channels
         names = self.names or [""] * count
         across: dict[str, Any] = {"channel": [each or row for row, each in enumerate(names)]}
         if self.chunks:
@@ -121,7 +127,7 @@ class Collect(Sink):
         axis = next(iter(along))
         coordinates = {name: (axis, each) for name, each in along.items()}
         coordinates |= {name: ("channel", each) for name, each in across.items()}
-        quantity = self.chunks[0].quantity if self.chunks else None
+        quantity = self._first.quantity
         return _library("xarray").DataArray(self.samples, coordinates, ("channel", axis), quantity)
 
     def event_table(self, onsets: bool = False) -> Any:

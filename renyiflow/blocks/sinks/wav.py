@@ -4,6 +4,8 @@ import os
 import struct
 from typing import Any
 
+import numpy as np
+
 from renyiflow.blocks.sinks.files import FileSink
 from renyiflow.errors import ParameterError, WiringError
 from renyiflow.flowgraphs import Chunk
@@ -22,6 +24,7 @@ class WavSink(FileSink):
         FileSource("station.cu8") | Resample(240e3) | FmDemodulator(75e3) | WavSink("audio.wav")
 
     It needs a rate that is a whole number. Gaps are closed up. Past 4 GiB the file becomes RF64.
+    Integers of up to 32 bits are taken to fill their range, as sound's do.
 
     Args:
         format: "f32", which loses nothing, or "s16", which saturates at ±1.
@@ -74,8 +77,12 @@ class WavSink(FileSink):
         assert self.first
         if chunk.rate != self.first.rate:
             raise WiringError(f"{self} can state only one rate, and it changes at {chunk.start:,}")
+        samples = chunk.on_host()
+        if samples.dtype.kind in "iu" and samples.itemsize <= 4:
+            stored = np.ascontiguousarray(samples.T).reshape(-1).view(np.uint8)
+            samples = Datatype(samples.dtype, False).decode(stored, chunk.channels)
         if chunk.length:
-            self.file.append(self._datatype(self.first).encode(chunk.on_host()))
+            self.file.append(self._datatype(self.first).encode(samples))
 
     def complete(self, first: Chunk) -> None:
         self.file.overwrite_start(self.header(first))

@@ -38,6 +38,8 @@ class FileSource(Source):
         channels: How many are interleaved in raw samples.
         iq: Whether the channels of a sound file or table are pairs of I and Q. By default a sound
             file's two channels are, and so are columns named I and Q.
+        columns: The names of a table's columns to read as channels. The rest may hold anything.
+        time_column: A table's column of times, by name or by number from zero, or "none".
         start: The position in the file to begin at. Indices stay those of the whole stream, and
             the first sample is tagged with the frequency and time in force.
         from_zero: Count from the file's first sample, whatever index its recorder gave that.
@@ -56,6 +58,8 @@ class FileSource(Source):
         frequency: float | None = None,
         channels: int | None = None,
         iq: bool | None = None,
+        columns: Sequence[str] = (),
+        time_column: int | str | None = None,
         start: int = 0,
         from_zero: bool = False,
         check: bool = True,
@@ -64,7 +68,14 @@ class FileSource(Source):
     ) -> None:
         self._path = Path(path).absolute()
         self._open = functools.partial(
-            open_recording, format=format, channels=channels, iq=iq, rate=rate, frequency=frequency
+            open_recording,
+            format=format,
+            channels=channels,
+            iq=iq,
+            rate=rate,
+            frequency=frequency,
+            time_column=time_column,
+            columns=[columns] if isinstance(columns, str) else columns,
         )
         self.recording = recording = self._open(path, check=check)
         super().__init__(recording.rate, chunk_length)

@@ -1,37 +1,23 @@
 """What one line or cell of a table holds."""
 
 import csv
+import functools
 import re
 
 from renyiflow.errors import FormatError
 
-MISSING = (
-    "",
-    "nan",
-    "NaN",
-    "NAN",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "null",
-    "NULL",
-    "None",
-    "-",
-    "∞",
-    "-∞",
-)
+MISSING = "", "-", "∞", "-∞", *"nan NaN NAN NA N/A n/a #N/A null NULL None".split()  # noqa: SIM905
 _KINDS = {
     "number": re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)", re.I),
     "date": re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"),
     "clock": re.compile(r"\d\d:\d\d:\d\d([.,]\d+)?"),
 }
-SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
-COMMENT = re.compile(rf"^(?!{SPREADSHEET_ERROR.pattern})#.*", re.MULTILINE)
+COMMENT = re.compile(r"^#(?![A-Z/0]+[!?]|N/A).*", re.MULTILINE)  # but not a spreadsheet's error
 
 Row = list[str]
 
 
+@functools.lru_cache(1 << 15)
 def kind_of(cell: str) -> str | None:
     if cell in MISSING:
         return None
@@ -44,8 +30,8 @@ def squeezed(text: str, separator: str) -> str:
 
 
 def split(line: str, separator: str) -> Row:
-    line = squeezed(line, separator)
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+        cells = csv.reader([squeezed(line, separator)], delimiter=separator, skipinitialspace=True)
+        return [cell.strip() for cell in next(cells)]
     except csv.Error as error:
         raise FormatError(f"it is not a table: {error}") from None

@@ -7,17 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 _MOST_KEPT = 8192  # times
+_FEWEST_TICKS = 10  # of a clock that is coarser than the samples
 
 
 class Clock:
-    """Takes the times a block at a time, and judges them as a whole in bounded memory."""
+    """Takes the times a block at a time, and judges them as a whole in bounded memory.
+
+    Where they jump back, as at midnight or between an oscilloscope's segments, that step is not
+    counted.
+    """
 
     def __init__(self) -> None:
         self.first = self._last = math.nan
-        self._rows = 0
+        self.restarts = self._rows = self._steps = 0
         self._untimed: int | None = None  # the first sample without a time
-        self._extremes: list[tuple[float, int]] = []  # the least and greatest step, and where
-        self._kept: NDArray[Any] = np.empty(0)  # every `_stride`th time
+        self._tick, self._longest = math.inf, (0.0, 0)  # the least step, and the greatest and where
+        self._elapsed = 0.0
+        self._kept: NDArray[Any] = np.zeros(1)  # the time elapsed after every `_stride`th step
         self._stride = 1
 
     def add(self, times: NDArray[Any]) -> None:
@@ -26,53 +32,45 @@ class Clock:
         if not (is_timed := np.isfinite(times)).all():
             self._untimed = self._rows + int(is_timed.argmin())
             return
-        if not self._rows:
-            self.first = float(times[0])
-        steps = np.diff(times, prepend=self._last)
-        if self._rows + len(times) > 1:
-            ends = int(np.nanargmin(steps)), int(np.nanargmax(steps))
-            found = self._extremes + [(float(steps[at]), self._rows + at) for at in ends]
-            self._extremes = [min(found), max(found)]
-        self._kept = np.append(self._kept, times[-self._rows % self._stride :: self._stride])
+        self.first = self.first if self._rows else float(times[0])
+        steps = np.diff(times, prepend=self._last if self._rows else math.inf)
+        self._longest = max(self._longest, (float(steps.max()), self._rows + int(steps.argmax())))
+        elapsed = self._elapsed + (steps := steps[steps >= 0]).cumsum()
+        self._tick = float(steps.min(initial=self._tick, where=steps > 0))
+        self._kept = np.append(
+            self._kept, elapsed[(-self._steps - 1) % self._stride :: self._stride]
+        )
         while len(self._kept) > _MOST_KEPT:
             self._kept, self._stride = self._kept[::2], 2 * self._stride
         self._rows, self._last = self._rows + len(times), float(times[-1])
+        self._steps, self._elapsed = self._steps + len(steps), self._elapsed + float(steps.sum())
+        self.restarts = self._rows - 1 - self._steps
 
-    @property
-    def _step(self) -> float:
-        return (self._last - self.first) / (self._rows - 1)
+    def rate(self, unit: float) -> float:
+        """The roundest one that the times allow, given their unit in seconds.
 
-    @property
-    def _scatter(self) -> float:
-        steady = self._step * self._stride * np.arange(len(self._kept))
-        return float(abs(self._kept - self.first - steady).max())
-
-    def fault(self) -> str | None:
-        """Why there is no rate."""
+        Raises ValueError, with the reason, if they allow none.
+        """
         if self._untimed is not None:
-            return f"sample {self._untimed:,} has no time"
-        if self._rows < 2:
-            return None
-        if self._step < 0:
-            return "the times run backwards, and the rows are read in the order of the file"
+            raise ValueError(f"sample {self._untimed:,} has no time")
+        if self.restarts > self._steps:
+            raise ValueError("the times run backwards, and the rows are read in the file's order")
+        if self._elapsed < min(_FEWEST_TICKS, self._steps or 1) * self._tick * 0.99:
+            raise ValueError("the times are too few, or too coarse, to give a rate")
+        counts = self._stride * np.arange(len(self._kept))
+        step, start = np.polyfit(counts, self._kept, 1)
+        scatter, grain = abs(self._kept - start - step * counts).max(), max(step, self._tick)
         # Rounding and jitter move a time by part of a step; a lost row moves it by a whole one.
-        worst, sample = max(self._extremes, key=lambda each: abs(each[0] - self._step))
-        if abs(worst - self._step) >= 0.6 * self._step:
-            return (
-                f"the times are uneven: sample {sample:,} comes {worst:.6g} "
-                f"after the one before, and the mean step is {self._step:.6g}"
+        if self._longest[0] >= 1.6 * grain:
+            raise ValueError(
+                f"the times are uneven: sample {self._longest[1]:,} comes {self._longest[0]:.6g} "
+                f"after the one before, and the usual step is {step:.6g}"
             )
         # Over a long recording, two good clocks drift apart by some parts in a million.
-        if self._scatter > self._step * max(4, 1e-5 * self._rows):
-            return f"the times are uneven: they stray {self._scatter:.6g} from a steady rate"
-        return None
-
-    def rate(self, unit: float) -> float | None:
-        """The roundest one that the times allow, given their unit in seconds."""
-        if self.fault() or self._rows < 2:
-            return None
-        exact = 1 / (self._step * unit)
-        rounded = (float(f"{exact:.{digits}g}") for digits in range(1, 13))
-        doubt = 2 * (self._scatter + math.ulp(self._last)) / (self._last - self.first)
-        tolerance = min(max(doubt, 1e-11), 0.01) * exact
-        return next((each for each in rounded if abs(each - exact) <= tolerance), None)
+        if scatter > max(3 * step, grain, 1e-5 * self._elapsed):
+            raise ValueError(f"the times are uneven: they stray {scatter:.6g} from a steady rate")
+        exact, doubt = 1 / (step * unit), 3 * (scatter + math.ulp(self._last)) / self._elapsed
+        rounded = (float(f"{exact:.{digits}g}") for digits in range(1, 18))
+        return next(
+            each for each in rounded if abs(each / exact - 1) <= np.clip(doubt, 1e-11, 0.01)
+        )

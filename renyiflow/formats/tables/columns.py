@@ -3,7 +3,10 @@
 import dataclasses
 import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from renyiflow.formats.labels import place_of
 
 _SECONDS = {
     word: seconds
@@ -21,17 +24,26 @@ _SECONDS = {
 }
 _TIME_WORDS = {"time", "times", "timestamp", "elapsed", "zeit", "temps", "tiempo"}
 _SHORT_TIME_WORDS = {"t", "ts", "epoch", "unix", *_SECONDS}  # T is as often a temperature
-_PLAIN_WORDS = _TIME_WORDS | _SHORT_TIME_WORDS | {"in", "relative", "stamp", "x"}
+_NEUTRAL_WORDS = {"in", "relative", "stamp", "x", "axis", "value"}
 _COUNTER_WORDS = {"sample", "samples", "index", "idx", "n", "no", "nr", "sequence", "row", "id"}
 _SPREADSHEET_DAYS = 30_000, 60_000  # 1982 to 2064
 _FEWEST_TO_JUDGE = 16  # rows, below which a signal may rise all the way by chance
 _IQ_WORDS = [("i", "q")], [("re", "im")], [("real", "imag")]
 
 
+def words_of(label: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", label).lower())
+
+
+def says_time(label: str) -> bool:
+    """In a word that means nothing else."""
+    return not _TIME_WORDS.isdisjoint(words_of(label))
+
+
 @dataclasses.dataclass
 class Column:
     number: int  # from 0
-    kind: str  # "number", "date", "clock", "text" or, until a cell is seen, "empty"
+    kind: str  # "number", "date", "clock", "text" or, if no cell has been seen, "empty"
     label: str  # its name and unit
     cells: list[str] = dataclasses.field(repr=False)  # the first ones, less those missing
 
@@ -39,135 +51,113 @@ class Column:
         return repr(self.label[:40]) if self.label else f"column {self.number + 1}"
 
     @property
-    def words(self) -> list[str]:
-        spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", self.label)
-        return re.findall(r"(?:[^\W_]|\ufffd)+", spaced.lower())
+    def words(self) -> set[str]:
+        """Those that say something."""
+        return {word for word in words_of(self.label) if not word.isdigit()} - _NEUTRAL_WORDS
 
     @property
     def values(self) -> list[float]:
         return [float(cell.replace(",", ".")) for cell in self.cells]
 
     @property
-    def says_time(self) -> bool:
-        """In a word that means nothing else."""
-        return not _TIME_WORDS.isdisjoint(self.words)
+    def steps(self) -> list[float]:
+        return [b - a for a, b in itertools.pairwise(self.values)]
 
     @property
-    def mentions_time(self) -> bool:
-        units = set() if "/" in self.label else {"year", "month", *_SECONDS}  # m/s is a speed
-        return self.says_time or self.is_named_time or not units.isdisjoint(self.words)
+    def rises(self) -> bool:
+        """Rounded times repeat, so it need only never fall."""
+        return min(steps := self.steps, default=0) >= 0 and any(steps)
 
     @property
-    def is_named_time(self) -> bool:
-        """And nothing else, unlike "response time"."""
-        return set() < set(self.words) - {"x"} <= _PLAIN_WORDS
-
-    @property
-    def is_nameless(self) -> bool:
-        return all(word in ("x", "axis") or word.isdigit() for word in self.words)
+    def counts(self) -> bool:
+        return set(self.steps) == {1}
 
 
-class Roles(NamedTuple):
-    time: list[Column]  # none, one, or a date and a time of day
-    channels: list[Column]
-    remarks: list[str]  # for the user, on whatever was left out or is in doubt
+class Choices(NamedTuple):
+    """The user's, which outrank every rule."""
+
+    time: int | str | None = None  # or "none"
+    channels: Sequence[str] = ()
 
 
-def roles(columns: list[Column]) -> Roles:
-    """Every column of numbers is a channel, but for leading counters and one column of times."""
-    numeric = [each for each in columns if each.kind == "number"]
-    last = max(
-        (
-            each.number
-            for each in columns
-            if each in numeric or (each.kind == "empty" and each.label)
-        ),
-        default=0,
-    )
-    named = [each for each in numeric if _is_time(each, last)]
-    time = _calendar(columns) or sorted(named, key=lambda each: not each.says_time)[:1]
-    channels = [each for each in numeric if each not in time]
-    while channels and channels[0].number < last and _is_counter(channels[0], columns):
-        del channels[0]
-    remarks = []
-    if not time and channels and (first := channels[0]).number < last and _rises(first):
-        is_sure = len(first.cells) >= _FEWEST_TO_JUDGE
-        if first.mentions_time or (is_sure and first.is_nameless):
-            time = [channels.pop(0)]
-        elif is_sure:
-            remarks.append(
-                f"{first} is taken as a channel: if it is not, name it 'time' or 'index'"
-            )
-    for each in named:
-        if each in channels and each.says_time and _rises(each):
-            channels.remove(each)
-            remarks.append(left_out(each))
-    unused = (each for each in columns if each.kind not in ("number", "empty") and each not in time)
-    return Roles(time, channels, remarks + [left_out(each) for each in unused])
+def roles(columns: list[Column], choices: Choices) -> tuple[list[Column], ...]:
+    """The column of times (or a date and a time of day), the channels, and those left out.
+
+    Every column of numbers is a channel, but for times and leading counters.
+    """
+    (time, kept), labels = choices, tuple(each.label for each in columns)
+    chosen = [columns[place_of(name, labels, "column")] for name in kept]
+    others = [each for each in columns if each not in chosen]
+    numeric = [
+        each for each in columns if each.kind == "number" or (each.kind == "empty" and each.label)
+    ]
+    leading = [each for each in numeric[:-1] if each.kind == "number" and each in others]
+    counters = [*itertools.takewhile(lambda each: _is_counter(each, any(labels)), leading)]
+    first = next((each for each in numeric if each not in counters), None)
+    timed = [
+        each
+        for each in others
+        if each.kind == "number" and _is_time(each, each in leading, each is first)
+    ]
+    dates = [each for each in others if each.kind == "date"]
+    clocks = [each for each in others if each.kind == "clock"]
+    times = [each for each in dates if ":" in each.cells[0]][:1] or dates[:1] + clocks[:1]
+    times = times or sorted(timed, key=lambda each: not says_time(each.label))[:1]
+    further = [each for each in timed if says_time(each.label) and each.rises]
+    if time is not None:
+        times, further = [] if time == "none" else [columns[place_of(time, labels, "column")]], []
+    unused = [each for each in others if each.kind not in ("number", "empty") or each in further]
+    channels = [
+        each
+        for each in columns
+        if each not in times + unused and (each not in counters or each in timed or time == "none")
+    ]
+    return times, chosen or channels, [each for each in unused if each not in times and not kept]
 
 
-def left_out(column: Column) -> str:
-    holds = "neither numbers nor ISO times" if column.kind == "text" else "further times"
-    return f"{column} holds {holds}, and is left out"
+def _is_time(column: Column, is_leading: bool, is_first: bool) -> bool:
+    # "Response time" is a measurement.
+    if set() < column.words <= _TIME_WORDS | _SHORT_TIME_WORDS:
+        # Whole seconds since 1970 may stand still for all the first rows.
+        is_plain = says_time(column.label) or min(column.values) > 1e9
+        return column.rises or (is_leading and is_plain)
+    # Case tells µs from µS, and m/s is a speed.
+    words = [] if "/" in column.label else re.findall(r"[^\W_]+", column.label)
+    has_unit = any((word.lower() if word[2:] else word) in _SECONDS for word in words)
+    is_nameless = not column.words and len(column.cells) >= _FEWEST_TO_JUDGE
+    is_named = has_unit or says_time(column.label) or bool(column.words & {"year", "month"})
+    return is_first and is_leading and column.rises and (is_named or is_nameless)
 
 
-def _calendar(columns: list[Column]) -> list[Column]:
-    dates = [each for each in columns if each.kind == "date"]
-    moments = [each for each in dates if ":" in each.cells[0]]
-    return moments[:1] or dates[:1] + [each for each in columns if each.kind == "clock"][:1]
-
-
-def _is_time(column: Column, last: int) -> bool:
-    if not column.is_named_time:
+def _is_counter(column: Column, has_names: bool) -> bool:
+    if not all(value.is_integer() for value in column.values):
         return False
-    is_leading = column.number < last
-    if column.says_time:
-        return is_leading or _rises(column)
-    # Whole seconds since 1970 may stand still for all the first rows.
-    return _rises(column) or (is_leading and min(column.values) > 1e9)
-
-
-def _is_counter(column: Column, columns: list[Column]) -> bool:
-    # pandas leaves its index, alone, without a name.
-    is_index = not column.label and any(each.label for each in columns)
-    is_named = is_index or not _COUNTER_WORDS.isdisjoint(column.words)
-    is_whole = all(value.is_integer() for value in column.values)
-    return is_whole and (
-        _rises(column) if is_named else column.is_nameless and counts(column.values)
-    )
-
-
-def _rises(column: Column) -> bool:
-    """Rounded times repeat, so it need only never fall."""
-    values = column.values
-    return values == sorted(values) and values[0] < values[-1]
-
-
-def counts(values: list[float]) -> bool:
-    return len(values) > 1 and all(b - a == 1 for a, b in itertools.pairwise(values))
+    # pandas leaves its index, alone, without a name. A named counter may wrap round.
+    if column.words & _COUNTER_WORDS or (has_names and not column.label):
+        return column.rises or column.steps.count(1) > 0.9 * len(column.cells)
+    return not column.words and column.counts
 
 
 def are_named_iq(channels: list[Column]) -> bool:
     """Whether the names in each pair differ only as I does from Q."""
+    words = [words_of(each.label) for each in channels]
     return len(channels) % 2 == 0 and all(
-        [(a, b) for a, b in itertools.zip_longest(i.words, q.words) if a != b] in _IQ_WORDS
-        for i, q in zip(channels[0::2], channels[1::2], strict=True)
+        [(a, b) for a, b in itertools.zip_longest(i, q) if a != b] in _IQ_WORDS
+        for i, q in zip(words[0::2], words[1::2], strict=True)
     )
 
 
-def unit_of(time: Column) -> float | None:
-    """Seconds, if nothing says otherwise and nothing casts doubt on it."""
+def unit_of(time: Column) -> float:
+    """In seconds, which it is if nothing says otherwise and nothing casts doubt on it."""
     if time.kind != "number":
         return 1.0
-    if stated := [_SECONDS[word] for word in time.words if word in _SECONDS]:
+    if stated := [_SECONDS[word] for word in words_of(time.label) if word in _SECONDS]:
         return stated[-1]
-    values = time.values
-    if "epoch" in time.words and values[0] < 1e9:
-        return None  # of training, perhaps
     # Whole numbers that go up in tens, or the time since 1970 in the trillions, are smaller units.
-    are_ticks = all(value.is_integer() for value in values) and not counts(sorted(set(values)))
-    could_be_days = _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1]
-    is_doubtful = (
-        are_ticks or values[0] > 1e11 or could_be_days or not set(time.words) <= _PLAIN_WORDS
-    )
-    return None if is_doubtful else 1.0
+    first = time.values[0]
+    are_ticks = all(value.is_integer() for value in time.values) and not {*time.steps} <= {0, 1}
+    is_odd = first > 1e11 or _SPREADSHEET_DAYS[0] < first < _SPREADSHEET_DAYS[1]
+    is_training = "epoch" in time.words and first < 1e9
+    if are_ticks or is_odd or is_training or time.words - _TIME_WORDS - _SHORT_TIME_WORDS:
+        raise ValueError("it looks like times, but names no unit such as (s) or (ms)")
+    return 1.0

@@ -3,7 +3,7 @@
 import re
 
 from renyiflow.errors import FormatError
-from renyiflow.formats.tables.columns import Column, counts
+from renyiflow.formats.tables.columns import Column, says_time
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -11,18 +11,20 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 def refuse_split_decimals(columns: list[Column], names: str, line: str) -> None:
     """Between commas, 1,5 may be one number or two. `names` is the title row that may tell."""
     numeric = {each.number: each for each in columns if each.kind == "number"}
+    if any("." in cell for each in numeric.values() for cell in each.cells):
+        return
     for whole in numeric.values():
         fraction = numeric.get(whole.number + 1)
         if not (
             fraction
             and all(re.fullmatch(r"[-+]?\d+", cell) for cell in whole.cells)
             and all(re.fullmatch(r"\d+([eE][-+]?\d+)?", cell) for cell in fraction.cells)
-            and not counts(whole.values)
+            and not whole.counts
         ):
             continue
         # A title with a comma in it looks like two names. Whole numbers are not -0 or 05.
         is_padded = any(re.match(r"0\d", cell) for cell in fraction.cells)
-        is_suspect = (is_padded or ", " in names) and not whole.mentions_time
+        is_suspect = (is_padded or ", " in names) and not says_time(whole.label)
         if not fraction.label or "-0" in whole.cells or is_suspect:
             raise FormatError(
                 f"the commas in {line.strip()[:60]!r} may be decimal commas or separators: save it "

@@ -5,142 +5,148 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Iterator
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TextIO
+from typing import Any, Self, TextIO
 
+import charset_normalizer
 import numpy as np
 from numpy.typing import NDArray
 
-from renyiflow.errors import FormatError
+from renyiflow.errors import FormatError, RenyiflowError
 from renyiflow.formats.recording import Reading, Recording, require_pairs
 from renyiflow.formats.tables.clock import Clock
-from renyiflow.formats.tables.columns import are_named_iq, unit_of
-from renyiflow.formats.tables.layout import Layout, sniff
-from renyiflow.formats.tables.rows import blocks, whole_lines
+from renyiflow.formats.tables.columns import Choices, are_named_iq, roles, says_time, unit_of
+from renyiflow.formats.tables.layout import sniff
+from renyiflow.formats.tables.rows import Parser, whole_lines
 
 logger = logging.getLogger(__name__)
 
-_HEAD_LINES = 1000  # that the layout is judged by
-_SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_HEAD = 1 << 18  # characters that the encoding and the layout are judged by
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_KEPT = 1 << 24  # values that are kept from the check, so that they are parsed only once
 _UNIX_TIMES = 1e9, 4e9  # seconds, from 2001 to 2096
-
-
-class _Mark(NamedTuple):
-    """Where a block begins."""
-
-    position: int
-    offset: int  # for seek
-    line: int  # from 1
 
 
 @dataclasses.dataclass(kw_only=True)
 class TableRecording(Recording):
     path: Path
-    layout: Layout
-    marks: list[_Mark]
+    encoding: str
+    parser: Parser
+    # Where each block begins (its position, its offset for seek, and its line), and the first ones.
+    marks: list[tuple[int, int, int]] = dataclasses.field(default_factory=list)
+    kept: dict[int, NDArray[Any]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def at(cls, path: Path, iq: bool | None, needs_rate: bool) -> Self:
+    def at(cls, path: Path, iq: bool | None, needs_rate: bool, choices: Choices) -> Self:
         """Goes through the whole file, to count and check its rows and note where to seek."""
-        with _opened(path) as file:
-            head = whole_lines(file).split("\n", _HEAD_LINES)[:_HEAD_LINES]
-            layout = sniff(head)
-            marks, length, clock = _survey(file, layout)
-            if not layout.channels:
-                raise FormatError("it has no column of plain numbers, other than times")
-        is_iq = are_named_iq(layout.channels) if iq is None else iq
-        labels = tuple(column.label for column in layout.channels)
-        recording = cls(
-            name=str(path),
-            files=[path],
-            format=f"table ({'columns taken as I and Q' if is_iq else 'real'})",
-            channels=require_pairs(path, len(layout.channels), is_iq),
-            length=length,
-            names=labels if any(labels) and not is_iq else None,
-            reasons={
-                "format": f"the text: {layout.titles} title row(s), "
-                f"{_SEPARATOR_NAMES[layout.separator]} between cells"
-                + ", decimal commas"
-                * layout.has_decimal_commas,
-                "channels": ", ".join(map(str, layout.channels[:8]))
-                + "..." * (len(layout.channels) > 8),
-                "length": "counting the rows",
-            },
-            path=path,
-            layout=layout,
-            is_iq=is_iq,
-            marks=marks,
-        )
+        with _opened(path, encoding := _encoding_of(path)) as file:
+            layout = sniff(whole_lines(file, _HEAD))
+            time, channels, unused = roles(layout.columns, choices)
+            table = cls(
+                name=str(path), files=[path], format="", channels=0, length=0, path=path,
+                encoding=encoding, parser=Parser(layout, channels, time),
+            )  # fmt: skip
+            clock = table._survey(file)
+            table._describe(iq)
+        unused += (each for each in channels if each.kind == "text")
+        layout.remarks += (f"{each} holds text or more times, and is left out" for each in unused)
+        table._take_rate(clock, needs_rate)
         for remark in layout.remarks:
             logger.warning("%s: %s", path, remark)
-        doubt = recording._take_rate(clock)
-        if doubt and needs_rate:
-            recording.reasons["no rate"] = doubt
-            logger.warning("%s: %s. The rate is unknown unless --rate gives it", path, doubt)
-        elif doubt and not layout.time[0].says_time and layout.time[0].kind == "number":
-            logger.warning("%s: %s is taken as times, and not as a channel", path, layout.time[0])
-        return recording
+        return table
 
-    def _take_rate(self, clock: Clock) -> str | None:
-        """Returns what stood in the way, if anything."""
-        time = self.layout.time[-1] if self.layout.time else None
-        unit, interval = unit_of(time) if time else None, self.layout.interval
-        if time and unit and (rate := clock.rate(unit)):
+    def _survey(self, file: TextIO) -> Clock:
+        file.seek(0)
+        for _ in range(self.parser.layout.titles):
+            file.readline()
+        clock, length = Clock(), 0
+        for block in self.parser.blocks(file, self.parser.layout.titles + 1):
+            if length * len(block.samples) < _MOST_KEPT:
+                self.kept[len(self.marks)] = block.samples
+            self.marks.append((length, block.offset, block.line))
+            self.length = length = length + block.samples.shape[1]
+            clock.add(block.times)
+        columns = self.parser.channels
+        self.parser.channels = [each for each in columns if each.kind in ("number", "late")]
+        if len(columns) > len(self.parser.channels):
+            self.kept = {}
+        return clock
+
+    def _describe(self, iq: bool | None) -> None:
+        layout, columns = self.parser.layout, self.parser.channels
+        if not columns:
+            raise FormatError("it has no column of plain numbers, other than times")
+        self.is_iq = are_named_iq(columns) if iq is None else iq
+        self.channels = require_pairs("it", len(columns), self.is_iq)
+        self.format = f"table ({'columns taken as I and Q' if self.is_iq else 'real'})"
+        labels = tuple(each.label for each in columns)
+        self.names = labels if any(labels) and not self.is_iq else None
+        marks = (
+            f"{layout.separator!r} between cells" + ", decimal commas" * layout.has_decimal_commas
+        )
+        self.reasons["format"] = f"the text: {layout.titles} title row(s), {marks}"
+        self.reasons["channels"] = ", ".join(map(str, columns[:8])) + "..." * (len(columns) > 8)
+        self.reasons["length"] = "counting the rows"
+
+    def _take_rate(self, clock: Clock, is_needed: bool) -> None:
+        layout, remarks = self.parser.layout, self.parser.layout.remarks
+        if layout.rate:
+            self.declare("rate", layout.rate, "the title rows")
+        if not (time := next(reversed(self.parser.time), None)):
+            return
+        try:
+            rate = clock.rate(unit := unit_of(time))
+        except ValueError as doubt:
+            if is_needed and not layout.rate:
+                self.reasons["no rate"] = f"in {time}, {doubt}"
+                remarks.append(f"in {time}, {doubt}. The rate is unknown unless --rate gives it")
+            elif time.kind == "number" and not says_time(time.label):
+                remarks.append(f"{time} is taken as times: --time-column none would keep it")
+            return
+        if abs(rate - (layout.rate or 0)) > 0.01 * rate:
             self.declare("rate", rate, f"the times in {time}, in units of {unit:g} s")
-            if _UNIX_TIMES[0] < (start := clock.first * unit) < _UNIX_TIMES[1]:
-                self.declare("time", start, f"{time}, as UTC unless it gives a zone")
-        elif interval:
-            self.declare("rate", float(f"{1 / interval:.12g}"), "the interval in the title rows")
-        elif time and not unit:
-            return f"{time} looks like times, but names no unit such as (s) or (ms)"
-        elif time and (fault := clock.fault()):
-            return f"in {time}, {fault}"
-        return None
+        if clock.restarts:
+            remarks.append(f"{time} goes back {clock.restarts:,} time(s), and the rows are joined")
+        if _UNIX_TIMES[0] < (start := clock.first * unit) < _UNIX_TIMES[1]:
+            self.declare("time", start, f"{time}, as UTC unless it gives a zone")
 
     def read(self, start: int, count: int) -> Reading:
-        assert self.length is not None
-        mark = self.marks[bisect.bisect(self.marks, start, key=attrgetter("position")) - 1]
-        held: list[NDArray[Any]] = []
-        end = mark.position  # of what has been parsed
-        with _opened(self.path) as file:
-            file.seek(mark.offset)
-            unread = blocks(file, self.layout, mark.line)
-            for first in range(start, self.length, count):
-                stop = min(first + count, self.length)
-                while end < stop:
-                    if (block := next(unread, None)) is None:
-                        raise FormatError("it was cut short while it was being read")
-                    held.append(block.samples)
-                    end += block.samples.shape[1]
-                values = np.concatenate(held, axis=1) if held[1:] else held[0]
-                values = values[:, first - end :]
-                held = [values[:, stop - first :]]
-                yield self._paired(values[:, : stop - first])
+        number = bisect.bisect(self.marks, (start + 1,)) - 1
+        held, end = list[NDArray[Any]](), self.marks[number][0]  # of what has been parsed
+        for first in range(start, length := self.length or 0, count):
+            stop = min(first + count, length)
+            while end < stop:
+                held.append(self._block(number))
+                number, end = number + 1, end + held[-1].shape[1]
+            values = (np.concatenate(held, axis=1) if held[1:] else held[0])[:, first - end :]
+            held, values = [values[:, stop - first :]], values[:, : stop - first]
+            yield np.ascontiguousarray(values.T).view(complex).T if self.is_iq else values
 
-    def _paired(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.ascontiguousarray(values.T).view(complex).T if self.is_iq else values
+    def _block(self, number: int) -> NDArray[Any]:
+        if number in self.kept:
+            return self.kept.pop(number)
+        with _opened(self.path, self.encoding) as file:
+            for _, offset, line in self.marks[number : number + 1]:
+                file.seek(offset)
+                for block in self.parser.blocks(file, line):
+                    return block.samples
+            raise FormatError("it was cut short while it was being read")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept": {}}  # a cluster's workers parse for themselves
 
 
-def _survey(file: TextIO, layout: Layout) -> tuple[list[_Mark], int, Clock]:
-    """Where to seek, how many samples there are, and their times."""
-    file.seek(0)
-    for _ in range(layout.titles):
-        file.readline()
-    marks, length, clock = [], 0, Clock()
-    for block in blocks(file, layout, layout.titles + 1, is_timed=True):
-        marks.append(_Mark(length, block.offset, block.line))
-        length += block.samples.shape[1]
-        layout.remarks += block.remarks
-        if block.times is not None:
-            clock.add(block.times)
-    return marks, length, clock
+def _encoding_of(path: Path) -> str:
+    with path.open("rb") as file:
+        head = file.read(_HEAD).rstrip(bytes(range(128, 256)))  # which may end within a letter
+    best = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+    return best.encoding if best and best.encoding != "utf_8" else "utf-8-sig"
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
+def _opened(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with path.open(encoding=encoding, errors="replace") as file:
             yield file
-    except FormatError as error:
+    except RenyiflowError as error:
         raise FormatError(f"{path}: {error}") from None
