@@ -125,7 +125,7 @@ def write(x, quantity, sink, path):
         for chunk in chunks:
             yield chunk.with_samples(chunk.samples, quantity=quantity)
 
-    (ArraySource(x) | labelled | sink(path)).run()
+    (ArraySource(x) | labelled | sink(path, force=True)).run()
 
 
 def main(_):

@@ -4,10 +4,13 @@ The headers lie between the segments, or in a file of their own whose name ends 
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from renyiflow.errors import FormatError
 from renyiflow.formats import gr_stream, pmt
@@ -18,6 +21,7 @@ from renyiflow.formats.storage import Blob
 
 _KEYS = {"rx_rate", "rx_time", "size", "type", "cplx", "strt", "bytes"}
 _PARTS = "s8", "s16", "s32", "s32", None, "f32", "f64"  # by the header's type
+_USUAL_SEGMENT = 1_000_000  # items
 _HEADER_BYTES, _MOST_EXTRA_BYTES = 149, 1 << 20
 
 
@@ -57,10 +61,27 @@ def _segments(headers: Path, is_inline: bool) -> Generator[tuple[int, dict[Any, 
             file.seek(int(fields["bytes"]) * is_inline, 1)
 
 
+def _told_times(headers: list[dict[Any, Any]]) -> list[float | None]:
+    """The times that came from tags, and None for those that the sink made up.
+
+    It repeats the last time in a header that another tag starts. After a full segment it adds
+    that segment's length, at a rate that ignores any decimation.
+    """
+    times = [gr_stream.as_ours("rx_time", each["rx_time"])[1] for each in headers]
+    steps, sizes = np.diff(times), np.array([each["bytes"] for each in headers[:-1]])
+    is_full = sizes == sizes.max(initial=0)
+    has_limit = is_full.sum() > 1 or sizes.max(initial=0) == _USUAL_SEGMENT * headers[0]["size"]
+    usual = steps[is_full].min() if has_limit else 0
+    is_made_up = (steps == 0) | (is_full & np.isclose(steps, usual, 1e-9, 1e-6))
+    return [times[0], *np.where(is_made_up, None, times[1:])]  # type: ignore[call-overload]
+
+
 def _recording(
     path: Path, headers: Path, segments: Iterator[tuple[int, dict[Any, Any]]]
 ) -> StoredRecording | None:
-    if not (found := list(segments)):
+    # Detached headers may have reached the disk ahead of their samples.
+    size = path.stat().st_size
+    if not (found := list(itertools.takewhile(lambda each: each[0] <= size, segments))):
         return None
     first = found[0][1]
     if not (part := _PARTS[first["type"]]):
@@ -68,28 +89,24 @@ def _recording(
     datatype = Datatype.named("c" * first["cplx"] + part)
     channels, rate = max(first["size"] // datatype.size, 1), float(first["rx_rate"])
     extents, runs, tags = list[Extent](), [Run(0, 0)], list[tuple[int, str, Any]]()
-    position, known = 0, dict[str, Any]()
-    for offset, fields in found:
+    position, known, frame = 0, dict[str, Any](), datatype.size * channels
+    for (offset, fields), time in zip(found, _told_times([f for _, f in found]), strict=True):
         if fields["bytes"] and not math.isclose(fields["rx_rate"], rate):
             raise FormatError(f"{path} changes its rate at sample {position:,}: record it in parts")
         extents.append(Extent(position, offset))
         index = runs[-1].index + position - runs[-1].position
-        facts = dict(
-            gr_stream.as_ours(key, fields[key]) for key in {"rx_time", "rx_freq"} & {*fields}
-        )
-        if "time" in facts and "time" in known and fields["bytes"]:
-            if lost := gr_stream.samples_lost(facts["time"], known["time"], rate):
+        if time is not None:
+            expected = known.get("time", -math.inf)
+            if fields["bytes"] and (lost := gr_stream.samples_lost(time, expected, rate)):
                 runs.append(Run(position, index := index + lost))
                 tags.append((index, "gap", lost))
-            elif abs(facts["time"] - known["time"]) < 1 / rate:
-                known["time"] = facts["time"]
-        tags += (
-            (index, key, facts[key])
-            for key in ("frequency", "time")
-            if key in facts and facts[key] != known.get(key)
-        )
-        position += (count := int(fields["bytes"]) // (datatype.size * channels))
-        known |= facts | ({"time": facts["time"] + count / rate} if "time" in facts else {})
+            tags += [(index, "time", time)] * (abs(time - expected) >= 1 / rate)
+            known["time"] = time
+        if "rx_freq" in fields and fields["rx_freq"] != known.get("frequency"):
+            tags.append((index, *gr_stream.as_ours("rx_freq", fields["rx_freq"])))
+            known["frequency"] = fields["rx_freq"]
+        position += (count := int(fields["bytes"]) // frame)
+        known["time"] += count / rate
     # A recorder that was killed never wrote the size of its last segment, so that runs to the end.
     recording = StoredRecording.at(Blob.of(path), datatype, channels, extents)
     recording.format, recording.is_doubted = f"File Meta {recording.format}", False

@@ -13,6 +13,7 @@ from renyiflow.errors import FormatError
 from renyiflow.formats.recording import Reading, Recording
 
 MAX_VALUES = 1 << 28  # in a variable, which is loaded whole
+_MOST_BYTES = 1000  # of the file for each sample: more, and the bulk of it is something else
 _NUMERIC = re.compile(r"double|single|u?int\d+")
 _FACTS = {
     "rate": re.compile(r"fs|sr|rate|samp(le|ling)?_?(rate|freq(uency)?)"),
@@ -67,8 +68,9 @@ def open_matlab(path: Path, head: bytes) -> Recording | None:
 
 def _signal_among(path: Path, sizes: dict[str, int]) -> str:
     # A vector of times beside the samples is not a rival, nor are a few settings.
-    sizes = {name: size for name, size in sizes.items() if name.lower() not in ("t", "time")}
-    long = [name for name, size in sizes.items() if size > max(1, max(sizes.values()) // 100)]
+    least = max(1, max(sizes.values(), default=0) // 100, path.stat().st_size // _MOST_BYTES)
+    long = [name for name, size in sizes.items() if size > least]
+    long = [name for name in long if name.lower() not in ("t", "time")] or long
     if len(long) != 1:
         held = f"several arrays ({', '.join(long[:8])})" if long else "no plain array of numbers"
         raise FormatError(

@@ -33,7 +33,7 @@ _UTC = r"(?P<time>\d{8}_\d{6})"
 _PROGRAMS = {
     "gqrx": rf"gqrx_{_UTC}_(?P<frequency>\d+)(?:_(?P<rate>\d+)_(?P<cf32>fc)|$)",
     "SigDigger": rf"sigdigger_(?:{_UTC}z_)?(?P<rate>\d+)_(?P<frequency>\d+)_(?P<cf32>float32)_iq",
-    "KiwiSDR": r"^(?P<time>\d{8}t\d{6})z_(?P<frequency>\d+)_(?:\w+_)?iq$",
+    "KiwiSDR": r"^(?P<time>\d{8}t\d{6})z_(?P<frequency>\d+)_(?:.+_)?iq$",
     "osmocom": rf"f(?P<frequency>{_EXPONENTIAL})-s(?P<rate>{_EXPONENTIAL})",
     _SATDUMP: r"\d\d-\d\d-\d\d(?:-[\d.]+)?_(?P<rate>\d+)sps_(?P<frequency>\d+)hz",
     "rtl_433": rf"(?P<frequency>{_DECIMAL}m)_(?P<rate>{_DECIMAL}k)",

@@ -93,7 +93,13 @@ def test_matlab():
     assert read("a.mat").rate == 2e6
     Path("b.mat").write_bytes(Path("a.mat").read_bytes()[:999])
     io.savemat("a.mat", {"x": X, "y": X})
-    for name, message in ("a.mat", r"several arrays \(x, y\)"), ("b.mat", "not a whole MATLAB"):
+    io.savemat("c.mat", {"capture": {"x": X}, "calibration": [1, 2, 3]})
+    refusals = {
+        "a.mat": r"several arrays \(x, y\)",
+        "b.mat": "not a whole MATLAB",
+        "c.mat": "no plain array",
+    }
+    for name, message in refusals.items():
         with pytest.raises(FormatError, match=message):
             open_recording(name)
 

@@ -299,3 +299,46 @@ def test_each_frequency_of_a_sweep_is_a_channel(hops):
     assert recording.names[:2] == ("100 MHz", "101 MHz")
     assert recording.rate == pytest.approx(1 / 60, rel=0.01)
     assert_array_equal(np.hstack(list(recording.read(3, 7))), powers.T[:, 3:])
+
+
+@pytest.mark.parametrize(
+    ("title", "rate"),
+    [
+        ("Sampling rate: 10 ms", 100),
+        ("Sampling Interval,5,min", 1 / 300),
+        ("Sample Rate (kSPS),10", 1e4),
+        ("Sample rate: 1,000 Hz", None),
+        ("Start time,2020-01-01 10:00:00", None),
+        ("Device,HackRF", None),
+    ],
+)
+def test_a_setting_above_the_names_is_not_a_name(title, rate):
+    recording = opened(f"{title}\nI,Q\n" + rows("{v},{v}"))
+    assert (recording.is_iq, recording.rate) == (True, rate and pytest.approx(rate))
+
+
+def test_good_times_outrank_a_rounded_title_and_a_guessed_unit_does_not(caplog):
+    times = "".join(f"{n / 2048:.6f},{n % 7}\n" for n in range(3000))
+    assert opened("Delta_X,0.000488\nX_Value,V\n" + times).rate == 2048
+    assert opened("Samplerate: 1 MHz\nTime,V\n" + rows("{n},{v}")).rate == 1e6
+    assert opened("Sample rate: 1 kHz\n" + CLEAN + "9,0.123\n").rate == 1000
+    assert "the times are uneven" in caplog.text
+
+
+def test_rows_with_a_word_in_them_are_not_titles():
+    text = "time,v,status\n" + rows("{t},{v},0").replace(",0\n", ",OVER\n", 20)
+    with pytest.raises(FormatError, match=r"line 2, .*'OVER'"):
+        opened(text)
+    assert opened(text, columns=["v"]).length == len(VOLTS)
+
+
+def test_other_columns_may_hold_anything():
+    text = "name,v,count\n" + rows('a,{v},"1,000"')
+    assert opened(text, columns=["v"]).length == len(VOLTS)
+    with pytest.raises(FormatError, match="so it is not the times"):
+        opened(text, time_column="name")
+
+
+def test_an_hour_may_have_one_digit():
+    text = "".join(f"{minute // 60}:{minute % 60:02}:00,1.5\n" for minute in range(540, 700))
+    assert opened("time,v\n" + text).rate == pytest.approx(1 / 60)

@@ -49,6 +49,7 @@ def _overflowing_radio():
     """Tags as gr-uhd does: at the start, at a retune, and after it has lost 250,000 samples."""
     moments = {0: 0.0, 30_000: 0.03, 70_001: 0.320001}
     tags = [tag for at, seconds in moments.items() for tag in _radio_tags(at, 1.7e9 + seconds)]
+    tags.append(gr.tag_utils.python_to_tag((65_000, pmt.intern("burst"), pmt.PMT_T, pmt.PMT_F)))
     return blocks.vector_source_c(np.arange(100_000) * 1j, False, 1, tags)
 
 
@@ -59,12 +60,21 @@ def overflow(address):
     sys.stdin.read()
 
 
-def record_meta(is_detached):
+def record_meta(is_detached, relative_rate):
     sink = blocks.file_meta_sink(
-        ITEM, "a.dat", 1e6, 1, blocks.GR_FILE_FLOAT, True, 20_000, pmt.make_dict(), is_detached
+        ITEM,
+        "a.dat",
+        1e6,
+        relative_rate,
+        blocks.GR_FILE_FLOAT,
+        True,
+        20_000,
+        pmt.make_dict(),
+        is_detached,
     )
     graph = gr.top_block()
-    graph.connect(_overflowing_radio(), sink)
+    plain = blocks.vector_source_c(np.arange(100_000) * 1j)
+    graph.connect(_overflowing_radio() if relative_rate == 1 else plain, sink)
     graph.run()
     sink.close()
 

@@ -145,10 +145,18 @@ def test_the_docs_recipe_keeps_the_first_tags_and_counts_an_overflow(address):
 
 @pytest.mark.parametrize("is_detached", [False, True])
 def test_its_file_meta_sink(is_detached):
-    with peer("record_meta", is_detached) as process:
+    with peer("record_meta", is_detached, 1) as process:
         ending_of(process)
     (b.FileSource("a.dat") | (result := b.Collect())).run()
     check_overflow(result)
+
+
+def test_the_times_that_its_file_meta_sink_makes_up_are_no_gaps():
+    with peer("record_meta", True, 0.25) as process:
+        ending_of(process)
+    os.truncate("a.dat", 8 * 50_000)  # as when the headers reach the disk first
+    (b.FileSource("a.dat") | (result := b.Collect())).run()
+    assert_array_equal(result.indices, np.arange(50_000))
 
 
 def built_and_run(example, folder, compiler=("grcc",), python=PYTHON):

@@ -65,8 +65,8 @@ class RtlTcpSource(LiveSource):
             if value is not None
         ]
         if gain is not None:
-            if not -100 <= gain <= 100:
-                raise ParameterError(f"gain must be from −100 to 100 dB, not {gain!r}")
+            if not -10 <= gain <= 50:  # over all the tuners
+                raise ParameterError(f"gain must be from −10 to 50 dB, not {gain!r}")
             commands.append(struct.pack(">BIBi", _GAIN_MODE, 1, _GAIN, round(10 * gain)))
         if rate and check:
             _require_within("a dongle", _RATES, round(rate), "samples/s")

@@ -98,7 +98,7 @@ class SoapySource(LiveSource):
         radio.start()
         self._unsettled, self._is_new = round(_SETTLING * self.rate), True
         self._left = round(self._dwell * self.rate) if self._tunings[1:] else math.inf
-        self._heard = time.monotonic()
+        self._silent_reads = 0
 
     def diagnosis(self) -> str:
         return super().diagnosis() + f": {self._why_absent}" * bool(self._why_absent)
@@ -121,9 +121,8 @@ class SoapySource(LiveSource):
             yield self.emit(samples, tags)
         if code in (OVERFLOW, CORRUPTION):
             self.break_off("the radio overflowed, because samples were not taken in time,")
-        elif code < TIMEOUT or (
-            code == TIMEOUT and time.monotonic() > self._heard + _GIVE_UP_AFTER
-        ):
+            self._is_new = bool(self._tunings[1:])
+        elif code < TIMEOUT or self._silent_reads * POLL > _GIVE_UP_AFTER:
             self._lose_radio()
         elif not self._left:
             self._turn = (self._turn + 1) % len(self._tunings)
@@ -138,7 +137,7 @@ class SoapySource(LiveSource):
         count, code, deadline = 0, 0, time.monotonic() + POLL
         while count < len(room) and code >= 0 and time.monotonic() < deadline:
             count += max(code := radio.read(room[count:], POLL), 0)
-        self._heard = time.monotonic() if count else self._heard
+        self._silent_reads = 0 if count else self._silent_reads + 1  # our own pauses do not count
         first, self._unsettled = self._unsettled, max(self._unsettled - count, 0)
         return room[first:count].copy(), code
 

@@ -77,15 +77,15 @@ class ZmqSource(Receiver):
         tags: list[Tag] = []
         count, most = 0, self.length_for(self.channels)
         for message in self._messages():
-            senders_rate = self._facts.get("rate", self.rate)
+            rate = self.rate  # behind a decimator, only the option is right
             message = message._replace(tags=[tag for tag in message.tags if self._is_news(*tag)])
             rates = [value for _, key, value in message.tags if key == "rate"]
             times = [value for _, key, value in message.tags if key == "time"]
             if pieces and (rates or times or not self._follows(message, count)):
                 yield self._join(pieces, tags)
                 pieces, tags, count = [], [], 0
-            if times and senders_rate and not self._unseen_loss:
-                self._numbering.insert(self._overflow(message, times[0], senders_rate))
+            if times and rate and not self._unseen_loss:
+                self._numbering.insert(self._overflow(message, times[0], rate))
             self._has_one_rate = bool(times) or (self._has_one_rate and not rates)
             if rates and self._follows_rate:
                 self.rate = rates[-1]

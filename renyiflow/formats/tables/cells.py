@@ -10,7 +10,7 @@ MISSING = "", "-", "∞", "-∞", *"nan NaN NAN NA N/A n/a #N/A null NULL None".
 _KINDS = {
     "number": re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)", re.I),
     "date": re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"),
-    "clock": re.compile(r"\d\d:\d\d:\d\d([.,]\d+)?"),
+    "clock": re.compile(r"\d?\d:\d\d:\d\d([.,]\d+)?"),
 }
 COMMENT = re.compile(r"^#(?![A-Z/0]+[!?]|N/A).*", re.MULTILINE)  # but not a spreadsheet's error
 

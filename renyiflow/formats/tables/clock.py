@@ -46,8 +46,8 @@ class Clock:
         self._steps, self._elapsed = self._steps + len(steps), self._elapsed + float(steps.sum())
         self.restarts = self._rows - 1 - self._steps
 
-    def rate(self, unit: float) -> float:
-        """The roundest one that the times allow, given their unit in seconds.
+    def rate(self, unit: float, stated: float | None = None) -> float:
+        """The stated one or else the roundest that the times allow, given their unit in seconds.
 
         Raises ValueError, with the reason, if they allow none.
         """
@@ -70,7 +70,5 @@ class Clock:
         if scatter > max(3 * step, grain, 1e-5 * self._elapsed):
             raise ValueError(f"the times are uneven: they stray {scatter:.6g} from a steady rate")
         exact, doubt = 1 / (step * unit), 3 * (scatter + math.ulp(self._last)) / self._elapsed
-        rounded = (float(f"{exact:.{digits}g}") for digits in range(1, 18))
-        return next(
-            each for each in rounded if abs(each / exact - 1) <= np.clip(doubt, 1e-11, 0.01)
-        )
+        rates = stated or 0, *(float(f"{exact:.{digits}g}") for digits in range(1, 18))
+        return next(each for each in rates if abs(each / exact - 1) <= np.clip(doubt, 1e-11, 0.01))

@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from renyiflow.errors import FormatError
 from renyiflow.formats.labels import place_of
 
-_SECONDS = {
+SECONDS = {
     word: seconds
     for words, seconds in {
         "s sec secs second seconds": 1.0,
@@ -23,7 +24,7 @@ _SECONDS = {
     for word in words.split()
 }
 _TIME_WORDS = {"time", "times", "timestamp", "elapsed", "zeit", "temps", "tiempo"}
-_SHORT_TIME_WORDS = {"t", "ts", "epoch", "unix", *_SECONDS}  # T is as often a temperature
+_SHORT_TIME_WORDS = {"t", "ts", "epoch", "unix", *SECONDS}  # T is as often a temperature
 _NEUTRAL_WORDS = {"in", "relative", "stamp", "x", "axis", "value"}
 _COUNTER_WORDS = {"sample", "samples", "index", "idx", "n", "no", "nr", "sequence", "row", "id"}
 _SPREADSHEET_DAYS = 30_000, 60_000  # 1982 to 2064
@@ -103,9 +104,11 @@ def roles(columns: list[Column], choices: Choices) -> tuple[list[Column], ...]:
     clocks = [each for each in others if each.kind == "clock"]
     times = [each for each in dates if ":" in each.cells[0]][:1] or dates[:1] + clocks[:1]
     times = times or sorted(timed, key=lambda each: not says_time(each.label))[:1]
-    further = [each for each in timed if says_time(each.label) and each.rises]
+    further = [each for each in others if _is_more_times(each, each in timed, times)]
     if time is not None:
         times, further = [] if time == "none" else [columns[place_of(time, labels, "column")]], []
+        if times and times[0].kind in ("text", "empty"):
+            raise FormatError(f"{times[0]} holds neither numbers nor dates, so it is not the times")
     unused = [each for each in others if each.kind not in ("number", "empty") or each in further]
     channels = [
         each
@@ -123,19 +126,29 @@ def _is_time(column: Column, is_leading: bool, is_first: bool) -> bool:
         return column.rises or (is_leading and is_plain)
     # Case tells µs from µS, and m/s is a speed.
     words = [] if "/" in column.label else re.findall(r"[^\W_]+", column.label)
-    has_unit = any((word.lower() if word[2:] else word) in _SECONDS for word in words)
+    has_unit = any((word.lower() if word[2:] else word) in SECONDS for word in words)
     is_nameless = not column.words and len(column.cells) >= _FEWEST_TO_JUDGE
     is_named = has_unit or says_time(column.label) or bool(column.words & {"year", "month"})
     return is_first and is_leading and column.rises and (is_named or is_nameless)
 
 
+def _is_more_times(column: Column, is_timed: bool, times: list[Column]) -> bool:
+    """By its name, as a copy of the times, or as nameless milliseconds since 1970."""
+    if column.kind != "number" or not column.rises:
+        return False
+    is_copy = any((column.label, column.cells) == (each.label, each.cells) for each in times)
+    is_epoch = not column.words and 1e12 < column.values[0] < 4e12
+    return (is_timed and says_time(column.label)) or is_copy or is_epoch
+
+
 def _is_counter(column: Column, has_names: bool) -> bool:
     if not all(value.is_integer() for value in column.values):
         return False
-    # pandas leaves its index, alone, without a name. A named counter may wrap round.
+    wraps = column.steps.count(1) > 0.9 * len(column.cells)
+    # pandas leaves its index, alone, without a name.
     if column.words & _COUNTER_WORDS or (has_names and not column.label):
-        return column.rises or column.steps.count(1) > 0.9 * len(column.cells)
-    return not column.words and column.counts
+        return column.rises or wraps
+    return not column.words and (column.counts or wraps)
 
 
 def are_named_iq(channels: list[Column]) -> bool:
@@ -147,12 +160,15 @@ def are_named_iq(channels: list[Column]) -> bool:
     )
 
 
+def named_unit(time: Column) -> float | None:
+    units = [SECONDS[word] for word in words_of(time.label) if word in SECONDS]
+    return 1.0 if time.kind != "number" else next(reversed(units), None)
+
+
 def unit_of(time: Column) -> float:
     """In seconds, which it is if nothing says otherwise and nothing casts doubt on it."""
-    if time.kind != "number":
-        return 1.0
-    if stated := [_SECONDS[word] for word in words_of(time.label) if word in _SECONDS]:
-        return stated[-1]
+    if unit := named_unit(time):
+        return unit
     # Whole numbers that go up in tens, or the time since 1970 in the trillions, are smaller units.
     first = time.values[0]
     are_ticks = all(value.is_integer() for value in time.values) and not {*time.steps} <= {0, 1}

@@ -12,7 +12,7 @@ from renyiflow.errors import FormatError
 from renyiflow.formats.tables.cells import COMMENT, MISSING, Row, kind_of, split, squeezed
 from renyiflow.formats.tables.columns import Column
 from renyiflow.formats.tables.heading import labels_in, stated_rate
-from renyiflow.formats.tables.marks import has_decimal_commas, refuse_split_decimals
+from renyiflow.formats.tables.marks import refuse_split_decimals
 
 HEAD_LINES = 1000  # that the layout is judged by, besides comments
 _SEPARATORS = "\t;|, "  # by preference
@@ -21,12 +21,12 @@ _SEPARATORS = "\t;|, "  # by preference
 @dataclasses.dataclass
 class Layout:
     separator: str
-    has_decimal_commas: bool
     titles: int  # lines before the samples
     width: int  # cells in a row
     columns: list[Column]
     rate: float | None  # as the title rows state it
     remarks: list[str]  # for the user
+    has_decimal_commas: bool = False  # judged later, by the columns that are used
 
 
 def sniff(text: str) -> Layout:
@@ -69,8 +69,7 @@ def sniff(text: str) -> Layout:
     if separator == ",":
         names = next((line for line in reversed(lines[:titles]) if line.strip()), "")
         refuse_split_decimals(columns, names, lines[titles])
-    has_commas = has_decimal_commas(columns, separator)
-    return Layout(separator, has_commas, titles, width, columns, stated_rate(heading), remarks)
+    return Layout(separator, titles, width, columns, stated_rate(heading), remarks)
 
 
 def _columns(samples: list[Row], kinds: dict[int, str], labels: list[str]) -> list[Column]:
@@ -125,7 +124,9 @@ def _is_samples(row: Row, kinds: dict[int, str], width: int) -> bool:
 
 
 def _is_damaged(row: Row, kinds: dict[int, str]) -> bool:
-    """Whether it has good cells, and others that are more like spoilt numbers than names."""
+    """Whether it begins as samples do, or has good cells and others like spoilt numbers."""
+    if kinds.get(0, "text") != "text" and kind_of(row[0]) == kinds[0]:
+        return True
     odd = [row[at] for at, kind in kinds.items() if kind_of(row[at]) != kind]
     is_spoilt = (re.search(r"\d\W\d|^\W*\d|^#[A-Z/0]+[!?]", cell) for cell in odd)
     return len(odd) < len(kinds) and all(is_spoilt)

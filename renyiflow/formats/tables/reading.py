@@ -15,8 +15,16 @@ from numpy.typing import NDArray
 from renyiflow.errors import FormatError, RenyiflowError
 from renyiflow.formats.recording import Reading, Recording, require_pairs
 from renyiflow.formats.tables.clock import Clock
-from renyiflow.formats.tables.columns import Choices, are_named_iq, roles, says_time, unit_of
+from renyiflow.formats.tables.columns import (
+    Choices,
+    are_named_iq,
+    named_unit,
+    roles,
+    says_time,
+    unit_of,
+)
 from renyiflow.formats.tables.layout import sniff
+from renyiflow.formats.tables.marks import has_decimal_commas
 from renyiflow.formats.tables.rows import Parser, whole_lines
 
 logger = logging.getLogger(__name__)
@@ -42,6 +50,7 @@ class TableRecording(Recording):
         with _opened(path, encoding := _encoding_of(path)) as file:
             layout = sniff(whole_lines(file, _HEAD))
             time, channels, unused = roles(layout.columns, choices)
+            layout.has_decimal_commas = has_decimal_commas(time + channels, layout.separator)
             table = cls(
                 name=str(path), files=[path], format="", channels=0, length=0, path=path,
                 encoding=encoding, parser=Parser(layout, channels, time),
@@ -94,16 +103,22 @@ class TableRecording(Recording):
             self.declare("rate", layout.rate, "the title rows")
         if not (time := next(reversed(self.parser.time), None)):
             return
+        unit = None
         try:
-            rate = clock.rate(unit := unit_of(time))
+            rate = clock.rate(unit := unit_of(time), layout.rate)
         except ValueError as doubt:
-            if is_needed and not layout.rate:
+            if layout.rate:
+                remarks += [f"in {time}, {doubt}. The rows are joined"] * bool(unit)
+            elif is_needed:
                 self.reasons["no rate"] = f"in {time}, {doubt}"
                 remarks.append(f"in {time}, {doubt}. The rate is unknown unless --rate gives it")
             elif time.kind == "number" and not says_time(time.label):
                 remarks.append(f"{time} is taken as times: --time-column none would keep it")
             return
-        if abs(rate - (layout.rate or 0)) > 0.01 * rate:
+        # A title may be rounded or stale, but it outranks times whose unit is only a guess.
+        if layout.rate and abs(rate / layout.rate - 1) > 0.1 and not named_unit(time):
+            return
+        if rate != layout.rate:
             self.declare("rate", rate, f"the times in {time}, in units of {unit:g} s")
         if clock.restarts:
             remarks.append(f"{time} goes back {clock.restarts:,} time(s), and the rows are joined")

@@ -120,6 +120,7 @@ class Parser:
                 column.kind = "late" if kind_of(filled[0].as_py()) == "number" else "text"
             return cells.cast("float64").to_numpy() if column.kind == "late" else np.nan
         if column.kind == "clock":
+            cells = compute.replace_substring_regex(cells, r"^(\d):", r"0\1:")
             cells = compute.binary_join_element_wise("1970-01-01", cells, " ")
         zone = "UTC" if re.search(r":\d.*[-+Z]", column.cells[0]) else None
         return cells.cast(arrow.timestamp("ns", zone)).cast("int64").to_numpy() / 1e9
