@@ -92,12 +92,12 @@ class LiveView(History):
         return Group(Text(f"{self.position:,} samples{done}; {counts}", "bold"), drawing, table)
 
     def _track(self, width: int) -> Text:
-        levels, low, high = shades(self.waterfall(0, 1, 1, width)[0][::-1, 0], len(_BARS) - 1)
+        levels, low, high = shades(self.waterfall(1, width)[::-1, 0], len(_BARS) - 1)
         bars = "".join(_BARS[level] for level in levels)
         return Text(f"{bars}\nEntropy over time, {low:.1f} to {high:.1f} nats")
 
     def _waterfall(self, width: int) -> Text:
-        means = self.waterfall(0, self.channels, width, 2 * _LINES)[0]
+        means = self.waterfall(width, 2 * _LINES)
         levels, low, high = shades(means, len(_COLOURS) - 1)
         levels = np.pad(levels, [(0, 2 * _LINES - len(levels)), (0, 0)])
         text, cell = Text(), "▀" * (width // levels.shape[1])

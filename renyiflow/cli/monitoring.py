@@ -1,4 +1,4 @@
-"""The flowgraph behind `renyiflow monitor`, and its summary."""
+"""The flowgraph behind `renyiflow monitor` and `renyiflow view`, and its summary."""
 
 import collections
 import os
@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from renyiflow import blocks
 from renyiflow.blocks.monitor.monitor import SHORT_BURSTS, shortfall
@@ -15,9 +15,14 @@ from renyiflow.cli import running, streams
 from renyiflow.cli.messages import counted, say
 from renyiflow.cli.options import Detection, Outputs, Streams
 from renyiflow.errors import ParameterError
+from renyiflow.events import from_line
 from renyiflow.flowgraphs import Block, Chunk, Source
 from renyiflow.formats import sigmf
 from renyiflow.storage.output import STANDARD_OUTPUT
+
+if TYPE_CHECKING:
+    from renyiflow.viewer.journal import Journal
+    from renyiflow.viewer.server import WebView
 
 
 class _Census(Block):
@@ -37,19 +42,67 @@ class _Census(Block):
 
 
 class _Linger(Block):
-    """Keeps the live page up after a recording has ended, for as long as someone is there."""
+    """Keeps the page up after a recording has ended, for as long as someone is there."""
 
     is_view = True
+
+    def __init__(self, is_wanted: bool) -> None:
+        self._is_wanted = is_wanted
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         yield chunk
 
     def drain(self) -> Iterator[Chunk]:
-        if sys.stderr.isatty() and not self.stopping.is_set():
+        if self._is_wanted and not self.stopping.is_set():
             say("the input has ended; the page stays up until Ctrl-C")
             while not self.stopping.is_set():
                 time.sleep(0.1)
         yield from ()
+
+
+class _Recall(Block):
+    """Gives the page of a resumed run the events, or at least the counts, from before."""
+
+    is_view = True
+
+    def __init__(self, journal: "Journal", logs: list[Path], census: _Census) -> None:
+        self._journal, self._logs, self._census = journal, logs, census
+
+    def open(self) -> None:
+        if not self._logs:
+            self._journal.counts |= self._census.kinds
+        for log in filter(Path.is_file, self._logs[:1]):
+            with log.open("rb") as lines:
+                events = filter(None, map(from_line, lines))
+                self._journal.recall(each for each in events if "unfinished" not in each)
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        yield chunk
+
+
+def _page_for(sources: list[Source], listen: str | None, title: str, options: Streams) -> "WebView":
+    from renyiflow.viewer.server import LISTEN, WebView
+
+    source = sources[0]
+    is_whole = len(sources) == 1 and not (options.columns or options.samples or source.is_live)
+    recording = source.recording if is_whole and isinstance(source, blocks.FileSource) else None
+    return WebView(listen or LISTEN, title, recording)
+
+
+def view(name: str, detection: Detection, listen: str | None, options: Streams) -> None:
+    sources = streams.sources_for([name], options)
+    if sources[0].is_live:
+        raise ParameterError(f"view is for recordings: for {name}, use monitor --web")
+    monitor = blocks.Monitor(**settings_for(detection))
+    page = _page_for(sources, listen, streams.title_for([name]), options)
+    running.run(
+        sources,
+        options,
+        [page.tap, monitor, page, _Linger(True)],
+        introduce=streams.describe,
+        summarise=lambda _: None,
+        shows_progress=False,
+    )
 
 
 def describe_kinds(kinds: dict[str, int]) -> str:
@@ -104,10 +157,15 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
         from renyiflow.cli.live_view import LiveView
 
         views.append(LiveView(running.total_of(sources, options.samples), prints))
+    taps: list[Block] = []
     if outputs.web or outputs.listen:
-        from renyiflow.viewer.server import LISTEN, WebView
-
-        views += [WebView(outputs.listen or LISTEN, title), _Linger()]
+        page = _page_for(sources, outputs.listen, title, options)
+        taps.append(page.tap)
+        if outputs.checkpoint and outputs.checkpoint.exists():
+            written = (each.writes() for each in sinks if isinstance(each, blocks.EventSink))
+            logs = [file for files in written for file in files if isinstance(file, Path)]
+            views.append(_Recall(page.scene.journal, logs, census))
+        views += [page, _Linger(sys.stderr.isatty())]
 
     def summarise(count: int) -> None:
         say(f"{counted(count, 'sample')}, {describe_kinds(census.kinds)}")
@@ -119,6 +177,7 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
         options,
         [
             *[blocks.Timestamp()] * streams.are_live(inputs, piped=False),
+            *taps,
             monitor,
             census,
             *sinks,

@@ -1,4 +1,4 @@
-"""The recent past of a monitor, for views to read from their own threads."""
+"""The recent past of a monitor, for the terminal to read from its own thread."""
 
 import collections
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from renyiflow.events import Event
-from renyiflow.flowgraphs import Block, Chunk, Clock, Stream
+from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.numerics.samples import Array
 
 _ROWS, _MOST_CELLS = 256, 1 << 22
@@ -25,10 +25,7 @@ class History(Block):
     def __init__(self) -> None:
         self.events: collections.deque[Event] = collections.deque(maxlen=_EVENTS_KEPT)
         self.counts = dict.fromkeys(("signal", "clipping", "stuck", "gap", "invalid"), 0)
-        self.position = self.lost = 0  # in the source's samples
-        self.row_length = 1  # likewise
-        self.clock = Clock()
-        self._stream = Stream()
+        self.position = 0  # in the source's samples
         self._sums = self._counts = np.zeros((1, 0), np.float32)
         self._readings_a_row, self._first_row, self._next_row = 1, 0, 0
 
@@ -36,19 +33,12 @@ class History(Block):
     def channels(self) -> int:
         return int(self._sums.shape[1])
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._stream.names or ()
-
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         for event in chunk.events:
             if event["kind"] != "onset":
                 self.counts[event["kind"]] = self.counts.get(event["kind"], 0) + 1
-            self.lost += event["samples"] or 0 if event["kind"] == "gap" else 0
         self.events += chunk.events
         if chunk.length:
-            self.clock.follow(chunk)
-            self._stream = chunk.stream
             self._add(chunk)
         yield chunk
 
@@ -56,7 +46,6 @@ class History(Block):
         if not self.channels:
             rate = chunk.rate or _USUAL_RATE / chunk.decimation
             self._readings_a_row = max(round(rate / _ROWS_A_SECOND), 1)
-            self.row_length = self._readings_a_row * chunk.decimation
             self._first_row = self._next_row = chunk.start // self._readings_a_row
             depth = max(min(_ROWS, _MOST_CELLS // chunk.channels), 2)
             self._counts, self._sums = np.zeros((2, depth, chunk.channels), np.float32)
@@ -72,8 +61,8 @@ class History(Block):
         self._counts[rows % depth] += np.add.reduceat(are_known, edges, axis=1, dtype=int).T
         self._next_row, self.position = stop, chunk.stop * chunk.decimation
 
-    def waterfall(self, low: int, high: int, width: int, depth: int = _ROWS) -> tuple[Array, int]:
-        """Channels [low, high), the newest row first, and the index at which that row ends.
+    def waterfall(self, width: int, depth: int) -> Array:
+        """The newest row first.
 
         Where channels share a column it shows the one that stands out most, so none is lost.
         """
@@ -81,19 +70,14 @@ class History(Block):
         oldest = max(self._first_row, stop - min(depth, len(self._sums)))
         rows = np.arange(stop - 1, oldest - 1, -1) % len(self._sums)
         with np.errstate(all="ignore"):
-            means = self._sums[rows, low:high] / self._counts[rows, low:high]
+            means = self._sums[rows] / self._counts[rows]
         if means.shape[1] > width and means.size:
             edges = np.arange(width) * means.shape[1] // width
             least, most = (pick.reduceat(means, edges, axis=1) for pick in (np.fmin, np.fmax))
             known = (least + most)[np.isfinite(least)]
             usual = np.median(known) if known.size else 0
             means = np.where(least + most > usual, most, least)
-        return means, stop * self.row_length
-
-    def frequency(self, channel: int) -> float | None:
-        if self._stream.centres is None:
-            return None
-        return self.clock.hertz(self._stream, channel, self.position)
+        return np.asarray(means)
 
 
 def shades(means: Array, count: int) -> tuple[Array, float, float]:

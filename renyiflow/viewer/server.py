@@ -1,33 +1,37 @@
-"""The live page and the Prometheus metrics, served from a thread of their own."""
+"""The page and the Prometheus metrics, served from a thread of their own."""
 
 import asyncio
-import base64
 import ipaddress
 import logging
+import math
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import numpy as np
 import prometheus_client
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from renyiflow.errors import ParameterError
-from renyiflow.viewer.history import History, shades
+from renyiflow.errors import ParameterError, RenyiflowError, explain
+from renyiflow.flowgraphs import Block, Chunk, Sink
+from renyiflow.formats.recording import Recording
+from renyiflow.viewer.journal import MOST_EVENTS
+from renyiflow.viewer.pictures import Window
+from renyiflow.viewer.scene import Scene
 
 logger = logging.getLogger(__name__)
 
 LISTEN = "127.0.0.1:8642"
 _PAGE = Path(__file__).with_name("page")
-_MOST_COLUMNS = 2048
+_MOST_PIXELS = 2048  # on each side of a picture
+_EVENTS_AT_ONCE = 5000
 _MOST_SERIES = 4096  # channels that each get their own gauge
-_REST = 9  # times as long as an answer took, so that all viewers share a tenth of a core
+_REST = 3  # times as long as an answer took, so that all viewers share a quarter of a core
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -42,16 +46,40 @@ def _is_loopback(host: str | None) -> bool:
         return False
 
 
-class WebView(History):
-    """Serves a live page of a monitor's waterfall, tracks and events, and metrics at /metrics.
+class _Tap(Sink):
+    is_view = _only_reads = True
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+
+    def write(self, chunk: Chunk) -> None:
+        self._scene.take_samples(chunk)
+
+    def __repr__(self) -> str:
+        return "WebView.tap"
+
+
+class WebView(Block):
+    """Serves a page of a monitor's pictures and events, and metrics at /metrics.
+
+        source | view.tap | Monitor() | view
+
+    It follows the monitor. Its `tap` goes before the monitor, and without that there is no picture
+    of power.
 
     Args:
         listen: HOST:PORT. Port 0 takes a free one, which `url` then shows. There is no password,
             so any host but loopback shows the page to that network.
+        recording: The `recording` of the FileSource, so that the page can zoom in on any part.
     """
 
-    def __init__(self, listen: str = LISTEN, title: str = "") -> None:
-        super().__init__()
+    is_view = True
+
+    def __init__(
+        self, listen: str = LISTEN, title: str = "", recording: Recording | None = None
+    ) -> None:
+        self.scene = Scene(recording)
+        self.tap = _Tap(self.scene)
         try:
             parts = urlsplit(f"//{listen}")
             self._host, self._port = parts.hostname, parts.port
@@ -60,6 +88,16 @@ class WebView(History):
         if not self._host or self._port is None:
             raise ParameterError(f"listen is HOST:PORT, such as 127.0.0.1:8642, not {listen!r}")
         self._listen, self._title, self.url = listen, title, ""
+
+    def work(self, chunk: Chunk) -> Iterator[Chunk]:
+        if chunk.length:
+            self.scene.take_readings(chunk)
+        self.scene.journal.add(chunk.events)
+        yield chunk
+
+    def drain(self) -> Iterator[Chunk]:
+        self.scene.has_ended = True
+        yield from ()
 
     def open(self) -> None:
         family = socket.AF_INET6 if ":" in str(self._host) else socket.AF_INET
@@ -72,12 +110,15 @@ class WebView(History):
         self.url = f"http://{self._listen.rpartition(':')[0]}:{listener.getsockname()[1]}/"
         application = web.Application(middlewares=[self._guard])
         application.router.add_get("/", self._index)
-        application.router.add_get("/view", self._view)
+        application.router.add_get("/status", self._status)
+        application.router.add_get("/names", self._names)
+        application.router.add_get("/events", self._events)
+        application.router.add_get("/picture", self._picture)
         application.router.add_get("/metrics", self._metrics)
         application.router.add_static("/page", _PAGE)
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
         self._loop, self._turn = asyncio.new_event_loop(), asyncio.Lock()
-        self._rested_at = 0.0
+        self._rested_at, self._run = 0.0, time.time()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         asyncio.run_coroutine_threadsafe(self._serve(listener), self._loop).result()
@@ -99,45 +140,50 @@ class WebView(History):
         # Another site can point its own name at 127.0.0.1, and so read the page through a browser.
         if _is_loopback(self._host) and not _is_loopback(request.url.host):
             raise web.HTTPForbidden(text="this page is served to localhost only")
-        async with self._turn:
-            await asyncio.sleep(self._rested_at - time.monotonic())
-            began = time.monotonic()
-            response = await handler(request)
-            self._rested_at = time.monotonic() + _REST * (time.monotonic() - began)
+        response = await handler(request)
         response.headers.update(_HEADERS)
         return response
+
+    async def _in_turn(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """On another thread, so that the status is never kept waiting."""
+        async with self._turn:
+            await asyncio.sleep(0 if self.scene.has_ended else self._rested_at - time.monotonic())
+            began = time.monotonic()
+            try:
+                return await asyncio.to_thread(work, *arguments)
+            except (RenyiflowError, OSError) as error:  # the recording may have gone
+                raise web.HTTPGone(text=explain(error)) from None
+            finally:
+                self._rested_at = time.monotonic() + _REST * min(time.monotonic() - began, 0.3)
 
     async def _index(self, _: web.Request) -> web.StreamResponse:
         return web.FileResponse(_PAGE / "index.html")
 
-    async def _view(self, request: web.Request) -> web.Response:
-        def number(name: str, default: int, least: int, most: int) -> int:
-            try:
-                return max(min(int(request.query.get(name, default)), most), least)
-            except ValueError:
-                raise web.HTTPBadRequest(text=f"{name} must be a whole number") from None
+    async def _status(self, _: web.Request) -> web.Response:
+        facts = {"title": self._title, "run": self._run, "mostEvents": MOST_EVENTS}
+        return web.json_response(self.scene.status() | facts)
 
-        channels = self.channels
-        view = {"title": self._title, "channels": channels, "position": self.position}
-        view |= {"counts": dict(self.counts), "events": list(self.events)}
-        if channels:
-            low, channel = (number(name, 0, 0, channels - 1) for name in ("low", "channel"))
-            high = number("high", channels, low + 1, channels)
-            view |= self._pictures(low, high, number("width", 1024, 1, _MOST_COLUMNS), channel)
-        return web.json_response(view)
+    async def _names(self, _: web.Request) -> web.Response:
+        return web.json_response(self.scene.names)
 
-    def _pictures(self, low: int, high: int, width: int, channel: int) -> dict[str, Any]:
-        means, end = self.waterfall(low, high, width)
-        cells, least, most = shades(means, 255)
-        track = self.waterfall(channel, channel + 1, 1)[0][::-1, 0].astype(float).round(4)
-        return {
-            "low": low, "high": high, "channel": channel,
-            "frequencies": [self.frequency(each) for each in (low, high - 1, channel)],
-            "rate": self.clock.rate, "end": end, "rowLength": self.row_length,
-            "rows": len(cells), "columns": cells.shape[1], "range": [least, most],
-            "cells": base64.b64encode(cells.tobytes()).decode(),
-            "track": [nats if np.isfinite(nats) else None for nats in track.tolist()],
-        }  # fmt: skip
+    async def _events(self, request: web.Request) -> web.Response:
+        number = int(_number(request, "after", 0, 2**53))
+        following, events = await self._in_turn(self.scene.journal.after, number, _EVENTS_AT_ONCE)
+        return web.json_response({"next": following, "events": events})
+
+    async def _picture(self, request: web.Request) -> web.Response:
+        """As 16-bit hundredths, a column at a time, each from its lowest frequency."""
+        start, stop, low, high = (
+            _number(request, name, -1e13, 1e13) for name in Window._fields[:4]
+        )
+        width, height = (
+            int(_number(request, name, 1, _MOST_PIXELS)) for name in Window._fields[4:]
+        )
+        if not (stop - start > 1e-12 and high - low > 1e-12):
+            raise web.HTTPBadRequest(text="stop and high must be above start and low")
+        window, quantity = Window(start, stop, low, high, width, height), request.query.get("of")
+        picture = await self._in_turn(self.scene.picture, quantity, window)
+        return web.Response(body=picture.astype("<i2").tobytes())
 
     async def _metrics(self, _: web.Request) -> web.Response:
         text = prometheus_client.generate_latest(self)
@@ -145,22 +191,35 @@ class WebView(History):
 
     def collect(self) -> Iterator[Metric]:
         """The metrics, as a `prometheus_client` collector gives them."""
-        yield CounterMetricFamily("renyiflow_samples", "The index reached.", self.position)
-        yield CounterMetricFamily("renyiflow_lost_samples", "Samples lost in gaps.", self.lost)
+        scene, journal = self.scene, self.scene.journal
+        yield CounterMetricFamily("renyiflow_samples", "The index reached.", scene.position)
+        yield CounterMetricFamily("renyiflow_lost_samples", "Samples lost in gaps.", journal.lost)
+        yield GaugeMetricFamily(
+            "renyiflow_last_sample_age_seconds", "Since the last sample, or the start.", scene.age
+        )
         events = CounterMetricFamily("renyiflow_events", "Events that ended.", labels=["kind"])
-        for kind, count in dict(self.counts).items():
+        for kind, count in dict(journal.counts).items():
             events.add_metric([kind], count)
         yield events
-        if 0 < self.channels <= _MOST_SERIES:
+        if 0 < len(scene.latest) <= _MOST_SERIES:
             entropy = GaugeMetricFamily("renyiflow_entropy_nats", "The latest.", labels=["channel"])
-            for channel, value in enumerate(
-                self.waterfall(0, self.channels, self.channels, 1)[0].flat
-            ):
-                entropy.add_metric([str(channel)], float(value))
+            for channel, value in enumerate(scene.latest.tolist()):
+                entropy.add_metric([str(channel)], value)
             yield entropy
             names = GaugeMetricFamily(
                 "renyiflow_channel_info", "Names.", labels=["channel", "name"]
             )
-            for channel, name in enumerate(self.names):
-                names.add_metric([str(channel), name], 1)
+            width = len(scene.latest) // max(len(scene.names), 1)  # of each input's bank
+            for channel in range(width * len(scene.names)):
+                names.add_metric([str(channel), scene.names[channel // width]], 1)
             yield names
+
+
+def _number(request: web.Request, name: str, least: float, most: float) -> float:
+    try:
+        value = float(request.query.get(name, ""))
+    except ValueError:
+        value = math.nan
+    if not least <= value <= most:
+        raise web.HTTPBadRequest(text=f"{name} must be a number from {least:g} to {most:g}")
+    return value

@@ -1,0 +1,1 @@
+"""What was on the air, from logs of events."""
