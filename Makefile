@@ -41,6 +41,7 @@ bench: $(VENV)/.installed-bench $(GNURADIO)
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.breadth
 	$(BIN)/python -m benchmarks.sockets
+	$(BIN)/python -m benchmarks.reviewing
 	$(BIN)/python -m benchmarks.monitor
 	$(BIN)/python -m benchmarks.divergence
 	$(BIN)/python -m benchmarks.changes

@@ -1,6 +1,6 @@
 """Whether a stream runs on the GPU, and how its time is cut to fill the card.
 
-The figures here are calculated from the compiled code and data sheets. No card has checked them.
+The figures here are calculated from the compiled code and data sheets, not fitted to a card.
 """
 
 import functools
