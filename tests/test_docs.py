@@ -42,6 +42,7 @@ def test_python_in_the_docs(page, capture, monkeypatch, capsys):
 def test_commands_in_the_docs(capture):
     lines = {line for page in PAGES for code in code_in(page, "sh") for line in code.splitlines()}
     commands = [line for line in lines if "renyiflow " in line and "capture.cu8" in line]
+    commands = [line for line in commands if "renyiflow view" not in line]  # it runs until Ctrl-C
     assert commands
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for command in sorted(commands):

@@ -60,6 +60,24 @@ def overflow(address):
     sys.stdin.read()
 
 
+def tune_through(address, rate, tunings):
+    """At its true pace: a second at each tuning, with a tone of 0.1 s that is 50 kHz above it."""
+    x = np.random.default_rng(int(rate)).normal(0, 0.01, (len(tunings), rate, 2)) @ [1, 1j]
+    burst = np.arange(rate // 2, rate * 6 // 10)
+    x[:, burst] += 0.1 * np.exp(2j * np.pi * 50e3 / rate * burst)
+    facts = [(0, "rx_rate", rate), *((at * rate, "rx_freq", f) for at, f in enumerate(tunings))]
+    tags = [
+        gr.tag_utils.python_to_tag((at, pmt.intern(name), pmt.from_double(value), pmt.PMT_F))
+        for at, name, value in facts
+    ]
+    graph = gr.top_block()
+    source = blocks.vector_source_c(x.ravel(), False, 1, tags)
+    sink = zeromq.push_sink(ITEM, 1, address, 100, True, -1)
+    graph.connect(source, blocks.throttle(ITEM, rate, True), sink)
+    graph.start()
+    sys.stdin.read()
+
+
 def record_meta(is_detached, relative_rate):
     sink = blocks.file_meta_sink(
         ITEM,

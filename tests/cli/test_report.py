@@ -1,0 +1,125 @@
+"""`renyiflow report`, on logs whose emitters are known."""
+
+import csv
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from renyiflow.events import iso_time
+
+pytestmark = pytest.mark.usefixtures("folder")
+STORED = Path(__file__).parents[1] / "flowgraphs/stored/46e80fb"
+BEGINNING = 1_800_000_000
+# The frequency, width, length and interval of each. Two share a frequency, and one lies in another.
+EMITTERS = [
+    (433.92e6, 2e4, 0.02, 30),
+    (433.92e6, 2e4, 0.5, 100),
+    (433.96e6, 1e4, 0.1, 60),
+    (434.5e6, 2e3, 1.0, 45),
+    (434.52e6, 2e5, 0.05, 20),
+]
+
+
+def line(kind, seconds, duration, slip=0, **fields):
+    start, stop = round(seconds * 1e6), round((seconds + duration) * 1e6)
+    times = {"seconds": seconds, "duration": duration, "time": iso_time(BEGINNING + seconds + slip)}
+    return json.dumps({"kind": kind, "channel": 0, "start": start, "stop": stop} | times | fields)
+
+
+def band_log(seconds=7200):
+    rng, lines = np.random.default_rng(0), []
+    for frequency, width, length, interval in EMITTERS:
+        for start in range(0, seconds, interval):
+            middle, half = rng.normal(frequency, width / 15), rng.uniform(0.4, 0.6) * width
+            fields = {"frequency": middle, "band": [middle - half, middle + half], "snr": 20}
+            lines += [(start, line(kind, start, length, **fields)) for kind in ("onset", "signal")]
+    return "".join(f"{text}\n" for _, text in sorted(lines))
+
+
+def emitters_in(run, logs):
+    assert run(f"report {logs} -o a.csv")[0] == 0
+    return [*csv.DictReader(Path("a.csv").read_text().splitlines())]
+
+
+def test_emitters_are_told_apart_and_measured(run):
+    Path("a.jsonl").write_text(band_log())
+    found = sorted(emitters_in(run, "a.jsonl"), key=lambda row: float(row["length"]))
+    for row, truth in zip(found, sorted(EMITTERS, key=lambda each: each[2]), strict=True):
+        frequency, width, length, interval = truth
+        assert float(row["frequency"]) == pytest.approx(frequency, abs=width / 20)
+        measured = [
+            float(row[key]) for key in ("bandwidth", "count", "length", "interval", "share")
+        ]
+        expected = [width, 7200 / interval, length, interval, length / interval]
+        assert measured == pytest.approx(expected, rel=0.05)
+        assert row["first_seen"].startswith("2027-01-15T08:00:00")
+
+
+def test_logs_as_they_are_really_kept(run):
+    lines = band_log(600).splitlines()
+    Path("a.jsonl").write_text("\n".join(lines))
+    Path("b.1.gz").write_bytes(gzip.compress("\n".join(lines[:50]).encode()))
+    Path("b").write_bytes(b"\0" * 99 + "\r\n".join([*lines[50:], lines[0][:40]]).encode())
+    assert emitters_in(run, "b b.1.gz b") == emitters_in(run, "a.jsonl")
+    assert "1 line(s) hold no whole event" in run("report b")[2]
+
+
+def test_faults_and_time_not_covered(run):
+    lines = [
+        line("signal", 0, 1),
+        line("gap", 10, 20, samples=20_000_000),
+        line("clipping", 40, 2),
+        line("signal", 99, 1, slip=3600),
+    ]
+    Path("a.jsonl").write_text("\n".join(lines))
+    printed = run("report a.jsonl")[1]
+    assert "last event: 80 s" in printed
+    assert "Not covered: 60.3 min" in printed
+    assert "1 clipping (2 s), 1 gap (20 s)" in printed
+
+
+def test_text_stays_text(run):
+    Path("a.jsonl").write_text(line("signal", 0, 1, name="=1+1<script>\x1b[2J"))
+    assert emitters_in(run, "a.jsonl")[0]["name"].startswith("'=1+1")
+    assert run("report a.jsonl -o a.html")[0] == 0
+    assert "<script" not in Path("a.html").read_text()
+    assert "&lt;script" in Path("a.html").read_text()
+    assert "\x1b" not in run("report a.jsonl")[1]
+
+
+def test_occupancy_is_by_the_hour(run):
+    lines = [line("signal", *each, frequency=1e8) for each in ((0, 36), (3240, 720), (7199, 1))]
+    Path("a.jsonl").write_text("\n".join(lines))
+    run("report a.jsonl -o a.html")
+    titles = Path("a.html").read_text().split("title='")[1:]
+    assert [each.split("'")[0] for each in titles] == ["11%", "10%"]
+
+
+@pytest.mark.parametrize(
+    "name", ["live_command/events.jsonl", "monitor_command/events.jsonl", "scan_command/scan.jsonl"]
+)
+def test_released_logs(run, name):
+    kinds = [json.loads(each)["kind"] for each in (STORED / name).read_text().splitlines()]
+    assert sum(int(row["count"]) for row in emitters_in(run, STORED / name)) == kinds.count(
+        "signal"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("b.csv", "is not a log"),
+        ("none", "No such file"),
+        ("a -o b.csv", "--force"),
+        ("a -o b", ".html"),
+    ],
+)
+def test_refusals(run, words, message):
+    Path("a").write_text(line("signal", 0, 1))
+    Path("b.csv").write_text("a,b\n1,2\n")
+    status, _, said = run(f"report {words}")
+    assert (status > 0, Path("b.csv").read_text()) == (True, "a,b\n1,2\n")
+    assert message in said
