@@ -3,7 +3,7 @@ VENV ?= .venv
 CUDA ?= cuda12
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-gpu lint bench bench-gpu bench-billion endurance figures
+.PHONY: demo test test-gpu lint bench bench-gpu bench-billion endurance reference figures
 
 demo: $(VENV)/.installed
 	$(BIN)/renyiflow demo
@@ -55,6 +55,9 @@ bench-billion: $(VENV)/.installed-dev
 
 endurance: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.endurance
+
+reference: $(VENV)/.installed
+	$(BIN)/python docs/generate.py
 
 figures: $(VENV)/.installed-dev
 	$(BIN)/python examples/paper_figures.py docs/images

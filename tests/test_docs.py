@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from docs import generate
 from examples import blind_deconvolution, paper_figures
+from renyiflow import blocks
 from renyiflow.blocks import RawSink, Scenario
+from renyiflow.flowgraphs import Sink, Source
 from tests.gpu.harness import Card
 
 ROOT = Path(__file__).parent.parent
@@ -49,6 +52,18 @@ def test_commands_in_the_docs(capture):
         subprocess.run(
             command, shell=True, check=True, capture_output=True, env=os.environ | {"PATH": path}
         )
+
+
+def test_the_reference_is_that_of_the_source():
+    for path, text in generate.pages().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make reference`"
+
+
+def test_each_block_says_what_it_takes_and_gives():
+    found = [getattr(blocks, name) for name in blocks.__all__]
+    ends = [each for each in found if issubclass(each, Source | Sink) or "Sink" in each.__name__]
+    between = [each for each in found if each not in ends]
+    assert [each for each in between if "Takes " not in each.__doc__] == []
 
 
 def test_links_in_the_docs():

@@ -19,12 +19,13 @@ from renyiflow.cli.info import info
 from renyiflow.cli.monitor import monitor
 from renyiflow.cli.report import report
 from renyiflow.cli.scan import scan
+from renyiflow.cli.sections import SectionedCommand
 from renyiflow.cli.simulate import simulate
 from renyiflow.cli.view import view
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in entropy, monitor, view, report, scan, info, simulate, demo, keygen, install_grc:
-    app.command()(command)
+    app.command(cls=SectionedCommand)(command)
 
 
 @app.callback(invoke_without_command=True)

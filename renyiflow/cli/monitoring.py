@@ -69,12 +69,13 @@ class _Recall(Block):
         self._journal, self._logs, self._census = journal, logs, census
 
     def open(self) -> None:
-        if not self._logs:
-            self._journal.counts |= self._census.kinds
         for log in filter(Path.is_file, self._logs[:1]):
             with log.open("rb") as lines:
                 events = filter(None, map(from_line, lines))
                 self._journal.recall(each for each in events if "unfinished" not in each)
+        # The log may have been rotated.
+        for kind, count in self._census.kinds.items():
+            self._journal.counts[kind] = max(count, self._journal.counts.get(kind, 0))
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         yield chunk

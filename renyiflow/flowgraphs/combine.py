@@ -25,6 +25,8 @@ class Combine(FanIn):
     The output has the rate and the description of the fastest input. Each slower one is repeated:
     a reading over the stretch that it stands for, and a signal's sample over the times nearest to
     it. An input is NaN where it has a gap. The function must give as many samples as it is given.
+
+    Takes streams of any types and rates, and gives what the function returns.
     """
 
     state_fields: ClassVar = {

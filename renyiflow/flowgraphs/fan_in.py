@@ -217,7 +217,10 @@ class FanIn(Branched):
 
 
 class Stack(FanIn):
-    """The channels of several streams, side by side."""
+    """The channels of several streams, side by side.
+
+    Takes streams of one rate, and gives one stream with all their channels.
+    """
 
     def combine(self, chunks: Sequence[Chunk]) -> tuple[Samples, Stream]:
         # A real channel made complex would have quite another entropy.
@@ -244,7 +247,10 @@ class Stack(FanIn):
 
 
 class Add(FanIn):
-    """The sum of several streams. Its channels are named and tuned as the first input's."""
+    """The sum of several streams. Its channels are named and tuned as the first input's.
+
+    Takes streams of one rate and shape, and gives one such stream.
+    """
 
     _told_once: ClassVar = {"time", "frequency"}
 

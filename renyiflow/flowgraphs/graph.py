@@ -231,7 +231,10 @@ class Branched(Block):
 
 
 class Tee(Branched):
-    """Gives each chunk to every branch, then passes it on. `source | [a, b]` is short for it."""
+    """Gives each chunk to every branch, then passes it on. `source | [a, b]` is short for it.
+
+    Takes any samples, and gives the same samples.
+    """
 
     def __init__(self, *branches: Link) -> None:
         super().__init__(*branches)
@@ -265,7 +268,10 @@ def _name(function: Callable[..., Any]) -> str:
 
 
 class Map(Block):
-    """Applies a function to each chunk's (channels, time) samples. It must keep their length."""
+    """Applies a function to each chunk's (channels, time) samples. It must keep their length.
+
+    Takes any samples, and gives what the function returns.
+    """
 
     state_fields: ClassVar = {"function": "_function"}  # it may be an estimator's method
 

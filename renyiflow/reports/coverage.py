@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from renyiflow.numerics.samples import Array
+from renyiflow.reports.emitters import grouped, joined
 from renyiflow.reports.logs import Events
 
 _JITTER = 2.0  # seconds, within which a live stream's time of arrival follows its samples
@@ -29,24 +30,19 @@ def measure(events: Events) -> Coverage:
 
     A log with no UTC is taken to begin with its stream.
     """
-    order = np.lexsort((events.start, events.clock))
-    starts, lengths, clocks = events.start[order], events.length[order], events.clock[order]
-    is_gap, stops = events.of_kind("gap")[order], starts + lengths
-    watched, missed, lost = np.zeros(2), [np.empty((0, 2))], 0.0
-    firsts = np.flatnonzero(np.diff(clocks, prepend=-1)).tolist()
-    for first, stop in zip(firsts, [*firsts[1:], len(order)], strict=False):
-        some, one = slice(first, stop), order[first]
-        gaps = np.column_stack([starts[some], stops[some]])[is_gap[some]]
-        began = starts[first] * events.is_utc[one]
-        if events.is_utc[one]:
-            gaps = np.r_[gaps, _outages(starts[some], stops[some], events.seconds[order[some]])]
-            missed.append(gaps)
-        absent = float(np.diff(gaps).sum())
-        lost += absent * (not events.is_in_samples[one])
-        watched[int(events.is_in_samples[one])] += max(stops[some].max() - began - absent, 0)
+    watched, missed, lost = np.zeros(2), np.empty((0, 2)), 0.0
+    for rows in grouped(np.arange(len(events.start)), events.clock):
+        is_utc, is_in_samples = events.is_utc[rows[0]], events.is_in_samples[rows[0]]
+        receivers = _by_receiver(rows, events) if is_utc else [rows]
+        spans = np.concatenate([_covered(each, events) for each in receivers])
+        spans = joined(*spans[np.argsort(spans[:, 0])].T)
+        holes = np.column_stack([spans[:-1, 1], spans[1:, 0]])
+        watched[int(is_in_samples)] += np.diff(spans).sum()
+        lost += float(np.diff(holes).sum()) * (not is_in_samples)
+        missed = np.r_[missed, holes] if is_utc else missed
     faults = [_fault(kind, events) for kind in sorted({*events.kind.values} - {"signal"})]
     breaks = int((events.of_kind("gap") & events.is_unmeasured).sum())
-    return Coverage(watched, np.concatenate(missed), lost, breaks, faults)
+    return Coverage(watched, missed, lost, breaks, faults)
 
 
 def _fault(kind: str, events: Events) -> Fault:
@@ -54,9 +50,35 @@ def _fault(kind: str, events: Events) -> Fault:
     return Fault(kind, int(rows.sum()), float(events.length[rows & ~events.is_in_samples].sum()))
 
 
-def _outages(starts: Array, stops: Array, seconds: Array) -> Array:
+def _by_receiver(rows: Array, events: Events) -> list[Array]:
+    """Logs that follow one another are one receiver's, and those that overlap are several."""
+    receivers: list[Array] = []
+    for log in sorted(grouped(rows, events.log[rows]), key=lambda each: events.start[each].min()):
+        first = events.start[log].min()
+        free = (at for at, each in enumerate(receivers) if events.start[each].max() <= first)
+        if (at := next(free, None)) is None:
+            receivers.append(log)
+        else:
+            receivers[at] = np.r_[receivers[at], log]
+    return receivers
+
+
+def _covered(rows: Array, events: Events) -> Array:
+    """The spans that one receiver watched."""
+    rows = rows[np.argsort(events.start[rows], kind="stable")]
+    starts, is_gap = events.start[rows], events.of_kind("gap")[rows]
+    stops, is_utc = starts + events.length[rows], events.is_utc[rows[0]]
+    absent = np.column_stack([starts, stops])[is_gap]
+    if is_utc:
+        is_break = is_gap & events.is_unmeasured[rows]
+        absent = np.r_[absent, _outages(starts, stops, events.seconds[rows], is_break)]
+    absent = joined(*absent[np.argsort(absent[:, 0])].T) if len(absent) else absent
+    return np.concatenate([[starts[0] * is_utc], absent.ravel(), [stops.max()]]).reshape(-1, 2)
+
+
+def _outages(starts: Array, stops: Array, seconds: Array, is_break: Array) -> Array:
     """Where UTC went on and the count of samples did not, as in a break or between two runs."""
-    slips, quiet = np.diff(starts - seconds), starts[1:] - np.maximum.accumulate(stops)[:-1]
-    lengths = np.minimum(abs(slips), quiet)
-    is_out = lengths > _JITTER
-    return np.asarray(np.column_stack([starts[1:] - lengths, starts[1:]])[is_out])
+    reached = np.maximum.accumulate(stops)[:-1]
+    lengths = np.minimum(abs(np.diff(starts - seconds)), starts[1:] - reached)
+    firsts = np.where(is_break[:-1], reached, starts[1:] - lengths)
+    return np.asarray(np.column_stack([firsts, firsts + lengths])[lengths > _JITTER])

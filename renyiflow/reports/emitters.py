@@ -42,7 +42,7 @@ def find(events: Events, watched: Array) -> list[Emitter]:
     kinds = events.name.numbers[rows], np.nan_to_num(places), is_tuned, events.is_in_samples[rows]
     groups = (
         part
-        for some in _grouped(rows, *kinds)
+        for some in grouped(rows, *kinds)
         for near in _by_frequency(some, events)
         for part in _by_length(near, events)
     )
@@ -59,7 +59,7 @@ def _number_of_blank(events: Events) -> int:
     return events.name.values.index("") if "" in events.name.values else -1
 
 
-def _grouped(rows: Array, *keys: Array) -> list[Array]:
+def grouped(rows: Array, *keys: Array) -> list[Array]:
     order = np.lexsort(keys)
     is_new = np.any([each[order][1:] != each[order][:-1] for each in keys], axis=0)
     return np.split(rows[order], np.flatnonzero(is_new) + 1) if len(rows) else []
@@ -91,7 +91,7 @@ def _by_frequency(rows: Array, events: Events) -> list[Array]:
             )
             is_alike = abs(np.log(sizes[near] / sizes[cell])) <= np.log(_WIDTH_RATIO)
             leaders[near][is_near & is_alike & (leaders[near] < 0)] = leaders[cell] = cell
-    return _grouped(rows, leaders[owners])
+    return grouped(rows, leaders[owners])
 
 
 def _by_length(rows: Array, events: Events) -> list[Array]:
@@ -145,7 +145,7 @@ def _summary(rows: Array, events: Events, watched: Array) -> Emitter:
         snr=_median(events.snr[rows]),
         signals=len(rows),
         length=_median(events.length[rows]),
-        interval=_median(np.diff(starts)[is_next]),
+        interval=_median(np.concatenate([np.diff(each[:, 0]) for each in spans])),
         share=min(busy / whole, 1) if whole else np.nan,
         first=float(starts[is_dated].min()),
         last=float(stops[is_dated].max()),

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as arrow
 from pyarrow import compute, json
 
-from renyiflow.errors import FormatError, naming
+from renyiflow.errors import FormatError
 from renyiflow.numerics.samples import Array
 
 logger = logging.getLogger(__name__)
@@ -18,13 +19,15 @@ logger = logging.getLogger(__name__)
 _BLOCK, _LONGEST_LINE = 1 << 24, 1 << 16  # bytes
 _NUMBERS = "channel start stop samples seconds duration frequency cycles_per_sample snr"
 _SCHEMA = arrow.schema(
-    [(name, arrow.string()) for name in ("kind", "name", "file")]
+    [(name, arrow.string()) for name in ("kind", "name", "file", "id")]
     + [(name, arrow.float64()) for name in _NUMBERS.split()]
     + [(name, arrow.list_(arrow.float64())) for name in ("band", "band_cycles")]
     + [("time", arrow.timestamp("us", "UTC"))]
 )
 _OPTIONS = json.ParseOptions(explicit_schema=_SCHEMA, unexpected_field_behavior="ignore")
 _MOST_DAMAGED = 1000  # lines in one log
+_ROTATED = re.compile(r"(\.\d+|-\d{8,10})?(\.(gz|bz2|zst))?$")  # what logrotate adds to a name
+_LATEST_LINE = 10.0  # seconds by which a measured signal may be logged after a later one
 
 
 class Texts(NamedTuple):
@@ -40,6 +43,7 @@ class Events(NamedTuple):
     kind: Texts
     name: Texts
     clock: Array  # events share a number if their times can be compared
+    log: Array  # a log shares its number with the parts that have been rotated out of it
     start: Array  # in UTC if that is known, else in seconds from the start, else in samples
     length: Array  # likewise
     is_utc: Array
@@ -57,10 +61,14 @@ class Events(NamedTuple):
 
 
 def read(paths: Sequence[Path]) -> Events:
-    """Less the onsets, as each has its signal. Logs may be compressed, as by logrotate."""
-    tables = [_table(path) for path in {path.resolve(): path for path in paths}.values()]
-    logs = np.repeat(np.arange(len(tables)), [len(each) for each in tables])
+    """Each event once. An onset stands for its signal until the signal's own line is there."""
+    names = [_ROTATED.sub("", str(path), 1) for path in paths]
+    tables = [_table(path) for path in paths]
+    parts = np.repeat(np.arange(len(paths)), [len(each) for each in tables])
     table = arrow.concat_tables(tables)
+    kept = _distinct(table, len(paths) > 1)
+    table, parts = table.take(kept), parts[kept]
+    logs = np.unique(names, return_inverse=True)[1][parts]
 
     def column(name: str) -> Array:
         return np.asarray(table[name].to_numpy(), float)
@@ -74,11 +82,13 @@ def read(paths: Sequence[Path]) -> Events:
     is_utc = ~(np.isnan(utc) | is_in_samples)
     # Each file of a scan is watched by itself. Logs that know the time share one clock.
     is_scan = np.asarray(table["file"].is_valid())
-    places = np.where(
-        is_utc & ~is_scan, -1, (logs * len(files.values) + files.numbers) * 2 + is_in_samples
-    )
+    widths = either(_widths(table["band"]), _widths(table["band_cycles"]))
+    runs = _runs(np.where(np.isnan(widths), np.nan, seconds + column("duration")), parts)
+    own = ((runs * len(paths) + logs) * len(files.values) + files.numbers) * 2 + is_in_samples
+    places = np.where(is_utc & ~is_scan, -1, own)
     return Events(
-        kind=_texts(table["kind"]),
+        kind=_texts(compute.replace_substring(table["kind"], "onset", "signal")),
+        log=logs,
         name=_texts(table["name"]),
         clock=np.unique(places, return_inverse=True)[1],
         start=np.where(is_utc, utc, either(seconds, column("start"))),
@@ -90,10 +100,31 @@ def read(paths: Sequence[Path]) -> Events:
         seconds=seconds,
         channel=column("channel"),
         frequency=np.where(is_in_samples, column("cycles_per_sample"), column("frequency")),
-        width=either(_widths(table["band"]), _widths(table["band_cycles"])),
+        width=widths,
         snr=column("snr"),
         is_unmeasured=np.isnan(column("samples")),
     )
+
+
+def _distinct(table: Any, may_repeat: bool) -> Array:
+    """The rows to keep."""
+    rows = table.append_column("row", [np.arange(len(table))])
+    is_onset = compute.equal(table["kind"], "onset")
+    ended = table["id"].filter(compute.invert(is_onset)).combine_chunks()
+    rows = rows.filter(compute.invert(compute.and_(is_onset, compute.is_in(table["id"], ended))))
+    if may_repeat:
+        keys = ["kind", "file", "channel", "start", "stop", "frequency", "time"]
+        firsts = rows.group_by(keys).aggregate([("row", "min")])["row_min"]
+        return np.sort(np.asarray(firsts.to_numpy()))
+    return np.asarray(rows["row"].to_numpy())
+
+
+def _runs(ends: Array, parts: Array) -> Array:
+    """Each line's run within its file. Where time goes well back, another has been appended."""
+    known, is_new = np.flatnonzero(~np.isnan(ends)), np.zeros(len(ends), bool)
+    is_new[known[1:]] = (np.diff(ends[known]) < -_LATEST_LINE) & (np.diff(parts[known]) == 0)
+    runs = is_new.cumsum()
+    return np.asarray(runs - runs[np.searchsorted(parts, parts)])
 
 
 def _texts(column: Any) -> Texts:
@@ -109,8 +140,10 @@ def _widths(bands: Any) -> Array:
 
 def _table(path: Path) -> Any:
     damaged: list[bytes] = []
-    with naming(path):
+    try:
         tables = [table for block in _blocks(path) for table in _parsed(block, damaged)]
+    except OSError as error:  # Arrow's have no number
+        raise (error if error.errno else FormatError(f"{path} is damaged: {error}")) from None
     table = arrow.concat_tables([_SCHEMA.empty_table(), *tables])
     is_event = compute.and_(
         table["kind"].is_valid(), compute.and_(table["start"].is_valid(), table["stop"].is_valid())
@@ -120,18 +153,18 @@ def _table(path: Path) -> Any:
         raise FormatError(f"{path} is not a log of events, as `monitor --events` and `scan` write")
     if left_out:
         logger.warning("%s: %d line(s) hold no whole event, and are left out", path, left_out)
-    return table.filter(compute.not_equal(table["kind"], "onset"))
+    return table
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    """Of whole lines, without the NULs that a truncated log may begin with."""
+    """Of whole lines, less byte-order marks, and the NULs of a truncated log or of UTF-16."""
     with path.open("rb") as raw, arrow.input_stream(raw, _codec(path)) as file:
         rest = b""
         while data := file.read(_BLOCK):
             block, _, rest = (rest + data.replace(b"\0", b"")).rpartition(b"\n")
             if len(rest) > _LONGEST_LINE:
                 raise FormatError(f"{path} is not a log of events: it has a line of over 64 KiB")
-            yield block
+            yield block.lstrip(b"\xff\xfe\xef\xbb\xbf")
         yield rest
 
 

@@ -19,6 +19,7 @@ from renyiflow.viewer.timeline import NOMINAL_RATE, Timeline
 _FINEST = 0.005  # seconds in a slice, unless one frame is longer
 # A stream has stalled after so many seconds, and so many of its usual intervals between chunks.
 _PATIENCE, _USUAL_WAITS = 2.0, 3
+_LONGEST_RUN = 256  # of identical samples, from a slow sensor that works
 
 
 class Scene:
@@ -33,6 +34,11 @@ class Scene:
         self._inputs, self._is_iq = 0, True  # as far as they are known
         self._band: tuple[float, float] | None = None  # of all that has been seen
         self._arrived, self._intervals = time.monotonic(), [0.0] * 5
+        self._last_samples: Array = np.empty((0, 1))
+        self._varied, self._unvaried = (
+            self._arrived,
+            0,
+        )  # when the input last did, and samples since
         self._frames: tuple[Grouper, int, int] | None = None  # their size, and a slice's count
         self._readings: tuple[Grouper, int] | None = None
         self._is_tapped = self._is_bank = False
@@ -54,6 +60,20 @@ class Scene:
         """Seconds since the last sample came or, before the first, since the start."""
         return time.monotonic() - self._arrived
 
+    @property
+    def stillness(self) -> float:
+        """Seconds since any input last had a valid sample unlike the one before."""
+        return time.monotonic() - self._varied if self._is_tapped else self.age
+
+    def _note_variation(self, samples: Array) -> None:
+        last = self._last_samples if len(self._last_samples) == len(samples) else samples[:, :1]
+        # The end of a chunk nearly always settles it.
+        if any((np.isfinite(some) & (some != last)).any() for some in (samples[:, -64:], samples)):
+            self._varied, self._unvaried = time.monotonic(), 0
+        else:
+            self._unvaried += samples.shape[1]
+        self._last_samples = samples[:, -1:].copy()
+
     def _whole_band(self, index: int) -> tuple[float, float]:
         if self.is_band:
             return self.timeline.band(index, self._is_iq)
@@ -72,6 +92,7 @@ class Scene:
         self._inputs, self._is_iq = chunk.channels, chunk.samples.dtype.kind == "c"
         self._is_tapped, self.names = True, chunk.stream.names or ()
         self._note_arrival(chunk)
+        self._note_variation(chunk.on_host())
         if not self._frames:
             wanted = (chunk.rate or NOMINAL_RATE) * _FINEST
             size = power_of_two(2 * wanted, 64 if self.is_band else 1, 1024)
@@ -117,6 +138,11 @@ class Scene:
         near = (part.start + 1) * part.decimation - 1
         return Slices.of(self.timeline.seconds(indices - part.delay, near), band, values)
 
+    def end(self) -> None:
+        """A finished run that is resumed gets no chunk."""
+        self.has_ended = True
+        self.position = self.position or self.timeline.stop
+
     def picture(self, quantity: str, window: Window) -> Array:
         """Shaped (width, height), with the lowest frequency first."""
         closeup = self._closeup.picture(quantity, window) if self._closeup else None
@@ -130,12 +156,14 @@ class Scene:
         if not self.position:
             return "waiting"
         patience = max(_PATIENCE, _USUAL_WAITS * float(np.median(self._intervals)))
-        return "stalled" if self.age > patience else "running"
+        if self.age > patience:
+            return "stalled"
+        return "dead" if self.stillness > patience and self._unvaried > _LONGEST_RUN else "running"
 
     def status(self) -> dict[str, Any]:
         timeline = self.timeline
         status = {"state": self.state, "age": self.age, "position": self.position}
-        status |= {"isLive": timeline.is_live}
+        status |= {"isLive": timeline.is_live, "stillness": self.stillness}
         status |= {"counts": dict(self.journal.counts), "events": self.journal.total}
         if not (timeline.stretches and self._band):
             return status
@@ -151,7 +179,7 @@ class Scene:
             "hasPower": self._is_tapped or bool(self._closeup),
             "isBand": self.is_band,
             "band": self._band,
-            "tunedBand": self._whole_band(timeline.stop),
+            "tunedBand": self._whole_band(first.first if self._closeup else timeline.stop),
             "rate": last.rate,
             "isRecording": bool(self._closeup),
             "isSweeping": timeline.is_sweeping,

@@ -67,6 +67,8 @@ class WebView(Block):
     It follows the monitor. Its `tap` goes before the monitor, and without that there is no picture
     of power.
 
+    Takes a monitor's readings and events, and gives the same.
+
     Args:
         listen: HOST:PORT. Port 0 takes a free one, which `url` then shows. There is no password,
             so any host but loopback shows the page to that network.
@@ -96,7 +98,7 @@ class WebView(Block):
         yield chunk
 
     def drain(self) -> Iterator[Chunk]:
-        self.scene.has_ended = True
+        self.scene.end()
         yield from ()
 
     def open(self) -> None:
@@ -196,6 +198,9 @@ class WebView(Block):
         yield CounterMetricFamily("renyiflow_lost_samples", "Samples lost in gaps.", journal.lost)
         yield GaugeMetricFamily(
             "renyiflow_last_sample_age_seconds", "Since the last sample, or the start.", scene.age
+        )
+        yield GaugeMetricFamily(
+            "renyiflow_last_change_age_seconds", "Since the input last varied.", scene.stillness
         )
         events = CounterMetricFamily("renyiflow_events", "Events that ended.", labels=["kind"])
         for kind, count in dict(journal.counts).items():

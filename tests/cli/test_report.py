@@ -35,6 +35,7 @@ def band_log(seconds=7200):
         for start in range(0, seconds, interval):
             middle, half = rng.normal(frequency, width / 15), rng.uniform(0.4, 0.6) * width
             fields = {"frequency": middle, "band": [middle - half, middle + half], "snr": 20}
+            fields["id"] = f"{len(lines)}"
             lines += [(start, line(kind, start, length, **fields)) for kind in ("onset", "signal")]
     return "".join(f"{text}\n" for _, text in sorted(lines))
 
@@ -123,3 +124,36 @@ def test_refusals(run, words, message):
     status, _, said = run(f"report {words}")
     assert (status > 0, Path("b.csv").read_text()) == (True, "a,b\n1,2\n")
     assert message in said
+
+
+def test_receivers_that_overlap_cover_their_time_once(run):
+    for name, began in ("a", 0), ("b", 1030):
+        lines = [line("signal", at + began, 1, -began + began % 60) for at in range(0, 6000, 60)]
+        Path(name).write_text("\n".join(lines))
+    Path("copy").write_text(Path("a").read_text())
+    assert "99.2 min.\nNot covered: none" in run("report a b copy")[1]
+    assert emitters_in(run, "a b copy")[0]["count"] == "200"
+
+
+def test_an_outage_follows_the_break_that_began_it(run):
+    lines = line("signal", 0, 1), line("gap", 3600, 0), line("signal", 14_500, 1, slip=7200)
+    Path("a").write_text("\n".join(lines))
+    run("report a -o a.html")
+    cells = Path("a.html").read_text().split("</thead>")[1].split("</tr>")[0].split("<td")[1:]
+    assert [hour for hour, cell in enumerate(cells) if "missed" in cell] == [1, 2]
+
+
+def test_logs_with_no_utc_may_be_rotated_or_appended_to(run):
+    lines = [
+        line("signal", at, 6, time=None, frequency=9, band=[8, 10]) for at in range(54, 6000, 60)
+    ]
+    for name, some in {"a": lines[50:], "a.1": lines[:50], "twice": lines * 2}.items():
+        Path(name).write_text("\n".join(some), encoding="utf-16" if name == "a" else "utf-8")
+    for logs in "a a.1", "twice":
+        (row,) = emitters_in(run, logs)
+        assert (row["interval"], row["share"]) == ("60", "0.1")
+
+
+def test_a_carrier_that_is_still_on_is_an_emitter(run):
+    Path("a").write_text(line("onset", 0, 1, frequency=1e8, id="a"))
+    assert emitters_in(run, "a")[0]["count"] == "1"

@@ -326,3 +326,17 @@ def test_tags_follow_a_change_of_rate():
 
     source = b.ArraySource(np.zeros(1000), RATE, tags=[Tag(600, "mark", 1)], chunk_length=200)
     assert [tag.index for chunk in source | halve for tag in chunk.tags] == [300]
+
+
+@pytest.mark.parametrize(("pace", "tags"), [(0.1, 1), (1, 2)])
+def test_late_samples_keep_their_time_while_they_catch_up(pace, tags, monkeypatch):
+    now = [1.8e9]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+
+    def arriving():
+        for second in range(20):
+            now[0] = max(now[0] + pace + 5 * (second == 5), 1.8e9 + second + 1)
+            yield np.zeros(100)
+
+    source = b.IterableSource(arriving(), 100, live=True, chunk_length=100)
+    assert len(collect(source, b.Timestamp()).tags) == tags

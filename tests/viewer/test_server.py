@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
+import types
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -118,3 +119,14 @@ def test_a_tone_reads_its_own_power_near_and_far(is_iq, folder):
         picture = view.scene.picture("power", Window(0.1, 0.2, 500, 400_500, 50, 400))
         assert picture[25].argmax() == pytest.approx(99, abs=3)
         assert picture[25].max() / 100 == pytest.approx(-20, abs=0.05)
+
+
+@pytest.mark.parametrize("value", [0.5, np.nan])
+def test_a_receiver_that_sends_one_value_is_not_well(value, monkeypatch):
+    view, states = b.WebView("127.0.0.1:0"), []
+    clock = types.SimpleNamespace(monotonic=lambda: time.monotonic() + len(states))
+    monkeypatch.setattr("renyiflow.viewer.scene.time", clock)
+    x = np.r_[np.arange(2000.0), np.full(6000, value), np.arange(1000.0)]
+    for _ in b.ArraySource(x, 1000, chunk_length=1000) | view.tap:
+        states.append(view.scene.state)
+    assert (states[2], states[7], states[8]) == ("running", "dead", "running")

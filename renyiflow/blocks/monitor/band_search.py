@@ -35,6 +35,8 @@ class BandSearch(Searching):
     of a `Channeliser`, are left to a `Detector`. So is everything if `merge` is shorter than a
     frame of the spectrogram, which is 1,024 samples at most rates.
 
+    Takes I/Q samples, and gives the same samples, with events.
+
     Args:
         false_alarms: As for `Detector`.
         merge: The longest pause within one event, in the source's samples. By default 26 ms, and

@@ -34,6 +34,8 @@ class ChangeSearch(Searching):
     It passes its input on, with an `onset` as soon as it notices a change and a `signal` when that
     is over. Each channel is searched by itself. I/Q samples are left to a `BandSearch`.
 
+    Takes real samples, and gives the same samples, with events.
+
     Args:
         false_alarms: As for `Detector`.
         baseline: What is normal: a count of the first samples, or an array of samples shaped

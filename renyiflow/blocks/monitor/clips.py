@@ -29,6 +29,8 @@ class Clips(Block):
     at hand, or 256 MiB if that is less, so a longer event has only its end. No clip is ever
     replaced by another.
 
+    Takes what its monitor takes, and gives what its monitor gives.
+
     Args:
         margin: Samples of the clip to keep on either side, as far as they have come.
         limit: The most bytes of samples that the folder may hold. Past that, or when the disk is

@@ -37,6 +37,8 @@ class Detector(Block):
     learned of the channel. Behind a `Channeliser`, neighbouring channels make one event.
     If a `BandSearch` or a `ChangeSearch` has already searched the samples, it looks for none.
 
+    Takes the output of `Statistics`, and gives entropy in nats, with events.
+
     Args:
         false_alarms: How many events noise may cause, over all channels, for each sample time of
             the source. If the rate is known, it may be text such as "2/hour".

@@ -38,6 +38,8 @@ class Gate(Block):
     channel opens the gate. Otherwise the gate is open during each `signal` event. Samples keep
     their indices, so what is left out shows as a jump. The control chain's events are passed on.
 
+    Takes any samples, and gives some of them, under their own indices.
+
     Args:
         control: Leave it out to use the events that come with the input.
         above, below: Given both, a reading must lie between them or, if they cross, outside them.

@@ -24,6 +24,8 @@ class Health(Block):
     It needs the receiver's own values, so it comes first. It also adds the quantiser's floor to
     the stream's description, without which a `Detector` would take a quiet 8-bit channel's flicker
     for signals.
+
+    Takes a receiver's own samples, and gives the same samples, with events.
     """
 
     _only_reads = True

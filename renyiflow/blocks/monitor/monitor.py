@@ -21,13 +21,17 @@ SHORT_BURSTS: dict[str, Any] = {"frame": 32, "merge": 32, "false_alarms": 3e-5}
 
 
 class Monitor(Flowgraph):
-    """`Health() | BandSearch(...) | Channeliser(channels) | Statistics(frame) | Detector(...)`
+    """Finds the signals in a stream, and the faults of its receiver. It is this chain:
+
+        Health() | BandSearch(...) | Channeliser(channels) | Statistics(frame) | Detector(...)
 
     With one channel, a `ChangeSearch(...)` stands in the channeliser's place. The chunks carry the
     events: `BandSearch` finds the signals in I/Q samples, `ChangeSearch` the changes in real ones,
     and `Detector` whatever those two leave. It gives each channel's entropy once a frame. A narrow
     channel has few samples, so the default frame shortens from 256 to 128 at 4 channels, 64 at 16
     and 32 at 1,024.
+
+    Takes a receiver's or sensor's own samples, and gives entropy in nats once a frame, with events.
     """
 
     def __init__(

@@ -23,6 +23,8 @@ class Statistics(Block):
     The output has all the channels' levels, then all their entropies, and so on, and is on the
     host. `FrameStatistics(*np.split(chunk.samples, 5))` names them.
 
+    Takes real or I/Q samples, and gives five real readings a frame for each channel.
+
     Args:
         frame: Samples of a channel in each reading: a multiple of 16, from 32.
         only: The name of one statistic, to give that alone.

@@ -16,6 +16,8 @@ class AdaptiveFilter(Block):
 
     The first half of the channels are the inputs, and the second half the desired signals.
     Settings go to `MinimumEntropyFilter`, which is kept as `estimator`.
+
+    Takes real or I/Q channels in pairs, and gives one channel for each pair, at the same rate.
     """
 
     state_fields: ClassVar = {"estimator": "estimator"}

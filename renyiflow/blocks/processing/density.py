@@ -20,6 +20,8 @@ class Density(Block):
     Each point is an output channel, and those of one input channel lie together.
 
         Density(levels, sigma=0.1) | PlotSink("density.png", levels=levels)
+
+    Takes real or I/Q samples, and gives real densities, at a lower rate.
     """
 
     state_fields: ClassVar = {"estimator": "estimator", "decimation": "_decimation"}

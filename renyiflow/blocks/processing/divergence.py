@@ -24,6 +24,8 @@ class Divergence(Readings):
 
     `reference` is shaped (time,), for every channel, or (channels, time). `every` and `reduce` are
     those of `Entropy`. Other settings go to `ForgettingDivergence`.
+
+    Takes real or I/Q samples, as the reference has, and gives real readings for each channel.
     """
 
     _quantity = "divergence"
@@ -46,6 +48,8 @@ class MutualInformation(Readings):
 
     `pairs` name channels as `Select` does. By default the first half of the channels is paired with
     the second, in order. Other settings go to `ForgettingMutualInformation`.
+
+    Takes two or more real or I/Q channels, and gives real readings for each pair.
     """
 
     _quantity = "information"

@@ -21,6 +21,9 @@ class Entropy(Readings):
 
     Every sample is used. `every` gives one output for each stretch of so many: its last reading or,
     with `reduce`, its "mean", "min" or "max". The last two show a burst far shorter than a stretch.
+
+    Takes real or I/Q samples, and gives real readings for each channel, one for every `every`
+    samples.
     """
 
     _quantity = "entropy"
@@ -71,6 +74,8 @@ class JointEntropy(Entropy):
 
     It falls when the channels come to depend on each other, even if none changes by itself.
     The arguments are those of `Entropy`.
+
+    Takes several real or I/Q channels, and gives one channel of readings in nats.
     """
 
     def _arranged(self, chunk: Chunk) -> tuple[Samples, Stream]:

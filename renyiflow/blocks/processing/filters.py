@@ -28,6 +28,8 @@ class FrequencyShift(Block):
     """y[n] = x[n] · exp(2πj·f·n/rate). Without a rate, f is in cycles a sample.
 
     To bring a signal at +100 kHz to zero, shift by −100 kHz. Frequency tags follow.
+
+    Takes real or I/Q samples, and gives I/Q samples at the same rate.
     """
 
     def __init__(self, frequency: float) -> None:
@@ -94,6 +96,9 @@ class FirFilter(Block):
         FirFilter(scipy.signal.firwin(101, 0.1), 4)
 
     Samples before the stream, and in a gap, count as zero. NaN spreads as far as the taps reach.
+
+    Takes real or I/Q samples, and gives I/Q ones if they or the taps are complex, and else real
+    ones.
     """
 
     state_fields: ClassVar = {"grouper": "_grouper", "decimation": "_decimation"}
@@ -123,6 +128,8 @@ class Channeliser(Block):
     from zero to half their rate, so it is centred on (k + ½)·rate/2N, and has 1/2N of the rate.
     A signal on the edge between two channels is in both, at half its power. Invalid samples
     and gaps count as zero.
+
+    Takes real or I/Q samples, and gives I/Q samples, on more channels at a lower rate.
 
     Args:
         taps: The low-pass prototype. By default it has 12 taps a phase, and is 80 dB down from a

@@ -18,8 +18,9 @@ class FmDemodulator(Block):
 
         FileSource("station.cu8") | Resample(240e3) | FmDemodulator(75e3)
 
-    It takes I/Q samples with the carrier at the centre, and gives real ones, which have no tuning.
     The first output is zero, as is the first after a gap.
+
+    Takes I/Q samples with the carrier at the centre, and gives real ones, which have no tuning.
 
     Args:
         deviation: In Hz or, without a rate, in cycles a sample.

@@ -8,7 +8,10 @@ from renyiflow.flowgraphs import Block, Chunk
 
 
 class Head(Block):
-    """Passes the first `count` samples, and then ends the stream."""
+    """Passes the first `count` samples, and then ends the stream.
+
+    Takes any samples, and gives the first of them.
+    """
 
     state_fields: ClassVar = {"remaining": "remaining", "finished": "finished"}
 

@@ -22,8 +22,10 @@ class IirFilter(Block):
         IirFilter.dc_blocker(20)
         IirFilter.deemphasis(75e-6)
 
-    It takes real or I/Q samples, and starts from rest, as it does again after a gap. An invalid
-    sample comes out as NaN and counts as zero, so it does not spoil the rest of the stream.
+    It starts from rest, as it does again after a gap. An invalid sample comes out as NaN and counts
+    as zero, so it does not spoil the rest of the stream.
+
+    Takes real or I/Q samples, and gives as many, of the same kind.
 
     Args:
         sos: Second-order sections, or a function that designs them for a given sample rate.

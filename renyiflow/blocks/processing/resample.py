@@ -18,12 +18,13 @@ class Resample(Block):
 
         FileSource("speech.wav") | Resample(16_000)
 
-    It takes real or I/Q samples with a known rate, and does not delay them. Its filter passes 84%
-    of the narrower band within 0.02 dB, and is 54 dB down from 116%. Samples in a gap count as
-    zero, and NaN spreads as far as the filter reaches.
+    It does not delay the samples. Its filter passes 84% of the narrower band within 0.02 dB, and is
+    54 dB down from 116%. Samples in a gap count as zero, and NaN spreads as far as the filter does.
 
     If the old rate is a whole multiple of the new one, indices still count the source's samples.
     Otherwise they count the new samples from here on, and times stay true.
+
+    Takes real or I/Q samples with a known rate, and gives the same kind at the new rate.
     """
 
     def __init__(self, rate: float) -> None:

@@ -18,6 +18,9 @@ class Scaler(Block):
     Entropy behind it is free of level, and shows the shape of the distribution alone. For I/Q the
     unit variance is that of the complex value. Both are renewed after every 32 samples, so the
     first 32 come out as 0. Invalid samples come out as NaN. On a GPU, the output stays there.
+    A deviation under half a quantiser step counts as half a step.
+
+    Takes real or I/Q samples, and gives as many floating-point ones, of the same kind.
     """
 
     _only_reads = True

@@ -20,6 +20,8 @@ class Select(Block):
 
     Case and the unit may be left out: "flow" picks "Flow (l/min)". Events pass through unchanged.
 
+    Takes any samples, and gives the same samples, on fewer channels.
+
     Args:
         band: Keeps the channels that overlap it when the stream begins. It is in Hz, from the
             centre if the tuning is unknown, and in cycles a sample if the rate is.

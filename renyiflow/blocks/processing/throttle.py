@@ -10,7 +10,10 @@ _TICK = 0.02  # seconds of samples in each chunk
 
 
 class Throttle(Block):
-    """Lets the stream through in real time, at its own rate."""
+    """Lets the stream through in real time, at its own rate.
+
+    Takes samples with a known rate, and gives the same samples.
+    """
 
     def __init__(self) -> None:
         self._due: float | None = None

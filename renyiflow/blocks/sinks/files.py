@@ -124,7 +124,10 @@ def _interleaved(samples: Samples, dtype: np.dtype[Any]) -> memoryview:
 
 
 class RawSink(FileSink):
-    """Writes bare interleaved samples, in the format given or that of the file's extension."""
+    """Writes bare interleaved samples, in the format given or that of the file's extension.
+
+    Integer formats saturate at ±1 and write NaN as 0, so they do not suit entropy.
+    """
 
     def __init__(
         self, path: str | os.PathLike[str], format: str | None = None, *, force: bool = False

@@ -19,8 +19,10 @@ _EVENT_COLUMNS = ["kind", "channel", "start", "stop"]
 class Collect(Sink):
     """Keeps the whole stream, and its events, in memory.
 
-    (FileSource("logger.csv") | Entropy(every=100) | (result := Collect())).run()
-    result.to_pandas().plot()
+    Afterwards it gives them as arrays and tables:
+
+        (FileSource("logger.csv") | Entropy(every=100) | (result := Collect())).run()
+        result.to_pandas().plot()
     """
 
     state_fields: ClassVar = {"chunks": "chunks", "events": "events"}

@@ -99,7 +99,10 @@ class ToneSource(Synthetic):
 
 
 class Bursts(Block):
-    """Passes the last `duration` samples of every `period`, and is 0 between."""
+    """Passes the last `duration` samples of every `period`, and is 0 between.
+
+    Takes any samples, and gives as many, of the same kind.
+    """
 
     def __init__(self, period: int, duration: int) -> None:
         self._period = require_count("period", period)

@@ -14,6 +14,7 @@ export function health(status, silent) {
   if (state === "ended") return [isLive ? "The run has ended." : "The recording has ended.", ""];
   if (state === "waiting") return [`No samples yet, after ${ago(age)}.`, age > 5 ? "bad" : ""];
   if (state === "stalled") return [`No samples for ${ago(age)}: the source or the monitor has stalled.`, "bad"];
+  if (isLive && state === "dead") return [`The samples have been constant or invalid for ${ago(status.stillness)}.`, "bad"];
   if (isLive) return ["Live", "good"];
   const share = (reached - start) / (stop - start);
   return [share < 1 ? `Searching the recording: ${Math.floor(100 * share)}%` : "Searching the recording", ""];

@@ -8,7 +8,7 @@ import { hertz, moment } from "./units.js";
 
 const POLL = 300, PATIENCE = 3000; // milliseconds
 const FIRST_SPAN = 10; // seconds of a live run
-const LEAST_SPAN = 1e-7, MOST_PIXELS = 2048, CLICK = 4;
+const LEAST_SPAN = 1e-7, MOST_PIXELS = 2048, MOST_BANDS = 8, CLICK = 4;
 
 const $ = (id) => document.getElementById(id);
 const rest = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
@@ -42,7 +42,7 @@ async function ask(path, query = {}, patience = 60_000) {
 /** The frequencies or channels that an event covers. */
 function extentOf({ band, channel, channels, isFault }) {
   if (status.isBand || channel == null) return (status.isBand && band) || [-Infinity, Infinity];
-  const width = !isFault && status.inputs ? status.channels / status.inputs : 1; // of an input's bank
+  const width = (!isFault && status.inputs && status.channels / status.inputs) || 1; // of an input's bank
   const [low, high] = channels ?? [channel, channel];
   return [low / width, (high + 1) / width];
 }
@@ -83,7 +83,7 @@ function placeText(place) {
 
 function trackTitle() {
   const [low, high] = trackExtent();
-  const isAll = (!chosen && followed == null) || (status.isBand && !picksBands());
+  const isAll = (!chosen && followed == null) || (status.isBand && (!picksBands() || (chosen && !chosen.band)));
   return `Entropy in nats${isAll ? "" : `, of ${placeText((low + high) / 2)}`}`;
 }
 
@@ -213,8 +213,9 @@ async function take(fresh) {
   status = fresh;
   if (status.isLive) view = { ...view, start: now() - (view.stop - view.start), stop: now() };
   else if (isWhole) view = { ...view, start: status.start, stop: status.stop };
-  // A sweep, or a recording, shows all its tunings. Otherwise the view goes with a retune.
-  const [low, high] = status.isLive && !status.isSweeping ? status.tunedBand : status.band;
+  // A sweep shows all its tunings, as does a recording unless they are far apart. A live run follows a retune.
+  const isScattered = status.band[1] - status.band[0] > MOST_BANDS * status.rate;
+  const [low, high] = status.isBand && !status.isSweeping && (status.isLive || isScattered) ? status.tunedBand : status.band;
   if (isWhole) view = { ...view, low, high };
   if (isNew) list();
   await fetchEvents(status.events);
