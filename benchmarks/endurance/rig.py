@@ -26,6 +26,7 @@ class Rig(contextlib.ExitStack):
         self.folder, self.lives = Path(folder).resolve(), 0
         self.usage = []  # for each run of the monitor, its MiB and open files over time
         self._invalid = self._read = 0
+        self._rotated = []
 
     def _start(self, line, **settings):
         process = psutil.Popen([sys.executable, "-m", *line], cwd=_ROOT, **settings)
@@ -49,9 +50,13 @@ class Rig(contextlib.ExitStack):
         self.usage.append([])
 
     def events(self):
-        return [
-            json.loads(line) for line in (self.folder / "events.jsonl").read_text().splitlines()
-        ]
+        logs = *self._rotated, self.folder / "events.jsonl"
+        return [json.loads(line) for log in logs for line in log.read_text().splitlines()]
+
+    def rotate_log(self):
+        self._rotated.append(self.folder / f"events.jsonl.{len(self._rotated) + 1}")
+        (self.folder / "events.jsonl").rename(self._rotated[-1])
+        self._read = 0
 
     def run_for(self, seconds):
         """And until the monitor has found three more bursts, so that it is known to be working."""
@@ -115,8 +120,10 @@ def endure(folder, seconds):
         for share, fault in [
             (0.0, rig.kill_monitor),  # before any checkpoint is due
             (0.25, rig.restart_radio),
-            (0.25, rig.restart_radio),
-            (0.25, rig.kill_monitor),
+            (0.15, rig.restart_radio),
+            (0.1, rig.rotate_log),
+            (0.25, rig.rotate_log),
+            (0.0, rig.kill_monitor),  # whose checkpoint may know only the old log
             (0.05, rig.restart_radio),
             (0.0, rig.kill_monitor),  # likewise, since the break
             (0.1, rig.fill_disk),

@@ -20,7 +20,8 @@ def simulate(
     scenario: Annotated[
         str,
         Option(
-            metavar="NAME", help="mixed, noise, tone, psk, ook, pulses, jamming, clipping or stuck."
+            metavar="NAME",
+            help="mixed, noise, tone, psk, ook, pulses, jamming, clipping, stuck or busy.",
         ),
     ] = "mixed",
     snr: Annotated[float, Option(metavar="DB", help="A signal's power over the noise's.")] = 10.0,
