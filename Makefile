@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 CUDA ?= cuda12
 BIN = $(VENV)/bin
+# Errors only.
+PIP = $(BIN)/python -m pip install --quiet --quiet --disable-pip-version-check
 
-.PHONY: demo test test-gpu lint bench bench-gpu bench-billion endurance reference figures
+.PHONY: demo test test-all test-gpu lint bench bench-gpu bench-billion endurance reference figures
 
 demo: $(VENV)/.installed
 	$(BIN)/renyiflow demo
@@ -12,8 +14,20 @@ demo: $(VENV)/.installed
 GNURADIO_PYTHON ?= /usr/bin/python3
 GNURADIO := $(shell $(GNURADIO_PYTHON) -c 'import gnuradio; print(".venv-gnuradio/.installed")' 2>/dev/null)
 
-test: $(VENV)/.installed-dev $(GNURADIO)
-	$(BIN)/python -m pytest --timeout 300 --timeout-method thread
+PYTEST = $(BIN)/python -m pytest --timeout 300 --timeout-method thread
+# These need no peer and few kernels. CI, which sets CI, runs the rest too.
+QUICK = tests/formats tests/flowgraphs tests/cli/test_commands.py tests/cli/test_monitor.py \
+	tests/cli/test_report.py tests/detection
+
+ifdef CI
+test: test-all
+else
+test: $(VENV)/.installed-test
+	$(PYTEST) $(QUICK)
+endif
+
+test-all: $(VENV)/.installed-dev $(GNURADIO)
+	$(PYTEST)
 
 # A GPU machine may be offline, so a Python that already has CuPy is used as it is.
 HAS_CUPY := $(shell $(PYTHON) -c 'import importlib.util as u; print(u.find_spec("cupy") or "")')
@@ -73,11 +87,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
+	@echo "Installing renyiflow into $(VENV), which takes a minute."
+	@$(PIP) --editable .
+	@touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(PIP) --editable '.[$*]'
 	touch $@
 
 .venv-gnuradio/.installed: pyproject.toml

@@ -132,6 +132,7 @@ class Stage:
             points, facts = self._references
             most = float(np.finfo(real.str).max)
             points = points.clip(-most, most).astype(real)
+            # Held, because the arguments have only their addresses.
             self._on_card = points, facts = self._cupy.asarray(points), self._cupy.asarray(facts)
             layout.fill(
                 arguments, references=points, reference_facts=facts, reference_rows=len(facts)

@@ -35,7 +35,6 @@ _QUANTITIES = {
     "divergence": "Divergence (nats)",
     "information": "Mutual information (nats)",
 }
-XXONGEST_NAME = 32, 24  # channels on a heat map, and characters
 _SIGNAL_COLOUR, _FAULT_COLOUR = "#ff2d55", "#ff9500"
 
 
