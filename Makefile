@@ -16,8 +16,9 @@ GNURADIO := $(shell $(GNURADIO_PYTHON) -c 'import gnuradio; print(".venv-gnuradi
 
 PYTEST = $(BIN)/python -m pytest --timeout 300 --timeout-method thread
 # These need no peer and few kernels. CI, which sets CI, runs the rest too.
-QUICK = tests/formats tests/flowgraphs tests/cli/test_commands.py tests/cli/test_monitor.py \
-	tests/cli/test_report.py tests/detection
+QUICK = tests/estimators/test_defaults.py tests/detection tests/formats \
+	$(patsubst %,tests/cli/test_%.py,commands monitor report) \
+	$(patsubst %,tests/flowgraphs/test_%.py,checkpoints description running)
 
 ifdef CI
 test: test-all
