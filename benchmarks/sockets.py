@@ -26,8 +26,8 @@ def peer(name):
             process.kill()
 
 
-def source():
-    return ZmqSource(ADDRESS, socket="pull", idle_timeout=20)
+def source(**settings):
+    return ZmqSource(ADDRESS, socket="pull", idle_timeout=20, **settings)
 
 
 def rate_from(sender, graph, halves=8):

@@ -4,9 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import signal
 
 import renyiflow as rf
+from benchmarks.timing import noise
 from renyiflow import blocks as b
+
+RATE = 1e6
 
 
 class Feature(NamedTuple):
@@ -16,6 +20,7 @@ class Feature(NamedTuple):
     hosted: str | None = None  # the name in `renyiflow.gnuradio.hosting`
     least_channels: int = 1
     most_channels: int = 65_536  # past which its state would not fit a small machine
+    needs_iq: bool = False
 
 
 def estimating(make, **rest):
@@ -57,4 +62,10 @@ FEATURES = {
     "FIR ÷ 8": Feature(lambda _: b.FirFilter(decimation=8)),
     "Channeliser": Feature(lambda _: b.Channeliser(64), most_channels=4096),
     "Monitor": Feature(lambda _: b.Monitor(), command="monitor"),
+    "Divergence": Feature(lambda x: b.Divergence(noise(10_000, x.dtype.kind == "c"))),
+    "Information": Feature(lambda _: b.MutualInformation(), least_channels=2),
+    "Resample × 0.48": Feature(lambda _: b.Resample(0.48 * RATE)),
+    "IIR, order 4": Feature(lambda _: b.IirFilter(signal.butter(4, 0.1, output="sos"))),
+    "FM": Feature(lambda _: b.FmDemodulator(75e3), needs_iq=True),
+    "Gate": Feature(lambda _: b.Gate(b.Entropy(every=100), above=-99)),
 }

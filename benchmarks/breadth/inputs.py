@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 import renyiflow as rf
+from benchmarks.breadth.features import RATE
 from benchmarks.timing import best_times, heading, noise, row
 from renyiflow.flowgraphs import Chunk
 
@@ -50,7 +51,7 @@ def feeding(block):
     def feed(x):
         nonlocal position
         position += x.shape[1]
-        return list(block.work(Chunk(x, start=position - x.shape[1])))
+        return list(block.work(Chunk(x, RATE, position - x.shape[1])))
 
     return feed
 
@@ -61,6 +62,8 @@ def rate(feature, channels, make):
     if channels > feature.most_channels:
         return ""
     x = make(noise((channels, max(SAMPLES // channels, SHORTEST))))
+    if feature.needs_iq and x.dtype.kind != "c":
+        return ""
     call = partial(feeding(feature.block(x)), x)
     for _ in range(OPENING // x.shape[1]):
         call()
@@ -76,7 +79,9 @@ def by_input(features):
 def microseconds(feature, length, as_block):
     if not (as_block or feature.update):
         return ""
-    pieces = np.split(noise((feature.least_channels, CALLS * length)), CALLS, axis=1)
+    pieces = np.split(
+        noise((feature.least_channels, CALLS * length), feature.needs_iq), CALLS, axis=1
+    )
     update = feeding(feature.block(pieces[0])) if as_block else feature.update(pieces[0])
     took = best_times({0: lambda: [update(piece) for piece in pieces]}, seconds=0.3)[0]
     return took / CALLS * 1e6

@@ -5,6 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks.breadth.features import RATE
 from benchmarks.breadth.inputs import feeding
 from benchmarks.commands import command
 from benchmarks.sockets import GNURADIO, rate_from, source
@@ -37,11 +38,13 @@ def rates(feature, folder):
     x = noise((feature.least_channels, SAMPLES // feature.least_channels), iq=True)
     calls = {
         "array": partial(feature.update(x) if feature.update else feeding(feature.block(x)), x),
-        "flowgraph": lambda: (ArraySource(x) | feature.block(x)).run(),
+        "flowgraph": lambda: (ArraySource(x, RATE) | feature.block(x)).run(),
     }
     array, flowgraph = (x.size / took for took in best_times(calls, seconds=0.6).values())
     doubled = [Stack(lambda x: x, lambda x: x[:, ::-1])] * (feature.least_channels - 1)
-    socket = rate_from("our_sender", Flowgraph(source(), *doubled, feature.block(x)), halves=4)
+    socket = rate_from(
+        "our_sender", Flowgraph(source(rate=RATE), *doubled, feature.block(x)), halves=4
+    )
     return (
         array,
         flowgraph,

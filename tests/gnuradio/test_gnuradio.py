@@ -33,7 +33,9 @@ LINKS = pytest.mark.parametrize(
 @pytest.fixture(autouse=True)
 def gnuradio(folder):
     if not PYTHON.exists():
-        missing("GNU Radio: install it (Debian's gnuradio and python3-venv), and run `make test-all`")
+        missing(
+            "GNU Radio: install it (Debian's gnuradio and python3-venv), and run `make test-all`"
+        )
 
 
 @contextlib.contextmanager
