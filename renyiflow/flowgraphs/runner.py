@@ -34,7 +34,7 @@ class _Schedule:
 
     def __init__(self, interval: float | None) -> None:
         self._interval = interval
-        self._due = self._earliest = 0.0
+        self._due = self._earliest = self._next_urgent = 0.0
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -44,8 +44,12 @@ class _Schedule:
         self._earliest = now + rest
         self._due = now + (max(_INTERVAL, rest) if self._interval is None else self._interval)
 
-    def hurry(self, at_any_cost: bool) -> None:
-        self._due = 0.0 if at_any_cost else min(self._due, self._earliest)
+    def hurry(self, is_break: bool) -> None:
+        """At once, but a stream that keeps breaking must not spend its time on saves."""
+        if (now := time.monotonic()) < self._next_urgent:
+            self._due = min(self._due, self._earliest)
+        else:
+            self._due, self._next_urgent = 0.0, now + _INTERVAL * is_break
 
 
 class Run:
@@ -99,7 +103,7 @@ class Run:
                 # what it has missed since.
                 has_broken = any(tag.key == "gap" and tag.value is None for tag in chunk.tags)
                 if chunk.stream.is_live and (is_first or has_broken):
-                    self._schedule.hurry(at_any_cost=is_first)
+                    self._schedule.hurry(is_break=not is_first)
                 is_first = False
                 if chunk.length or chunk.events:
                     yield chunk
