@@ -25,7 +25,7 @@ from renyiflow.blocks import (
     Stack,
 )
 from renyiflow.errors import CheckpointError
-from renyiflow.flowgraphs import Block, Map, Source, check_block, runner
+from renyiflow.flowgraphs import Block, Map, Source, Tag, check_block, checkpoints, runner
 from tests.reference import draw
 
 OUTPUTS = ["h.csv", "h.npy", "h.png", "h.sigmf-data", "h.sigmf-meta"]
@@ -312,3 +312,17 @@ def test_a_users_attributes_may_have_any_name():
     first.run("state", progress=first.stop)
     assert (Ramp() | (sink := Collect())).run("state").resumed
     assert sink.samples[0, ::10].tolist() == [11, 22, 33]
+
+
+def test_a_break_is_saved_at_once_unless_breaks_keep_coming(folder, monkeypatch):
+    class Breaking(Source):
+        is_live = True
+
+        def generate(self):
+            for turn in range(6):
+                yield self.emit(np.zeros(10), [Tag(self.position, "gap", None)] * (turn >= 2))
+
+    source, saves = Breaking(), []
+    monkeypatch.setattr(checkpoints, "save", lambda *_: saves.append(source.position) or 10**9)
+    (source | Collect()).run("a.ck")
+    assert saves == [0, 10, 30, 60]
