@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterable
 from typing import Required, TypedDict, cast
 
+COUNTED_KINDS = "signal", "clipping", "stuck", "gap", "invalid"  # an onset counts once it has ended
+
 
 class Event(TypedDict, total=False):
     kind: Required[str]

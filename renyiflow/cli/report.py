@@ -39,11 +39,15 @@ def report(
             (file := OutputFile(output, force, _kind_in)).check()
             write_result(file, "report", data)
             say(f"{counted(len(found), 'emitter')} in {output}")
-        rows = [] if output else [[*map(printable, row)] for row in text.table(found)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        table = [] if output else [*lines, ""] if found else ["No signals."]
-        print(*table, *map(printable, text.notes(covered)), sep="\n")
+        else:
+            print(_aligned(text.table(found)) + "\n" if found else "No signals.")
+        print(*map(printable, text.notes(covered)), sep="\n")
+
+
+def _aligned(table: list[list[str]]) -> str:
+    rows = [[*map(printable, row)] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
 
 
 def _kind_in(path: Path) -> str | None:

@@ -12,11 +12,10 @@ from typer import Argument, Option
 from renyiflow.cli.messages import FAILED, counted, printable, reporting_errors, say
 from renyiflow.cli.options import Cluster, Detection, FileOptions, Force, with_groups
 from renyiflow.cli.progress import ProgressReport
+from renyiflow.events import COUNTED_KINDS
 
 if TYPE_CHECKING:
     from renyiflow.cluster import Report
-
-_KINDS = "signal", "clipping", "stuck", "gap", "invalid"
 
 
 @with_groups
@@ -57,10 +56,10 @@ def scan(
 
 
 def _table(reports: list["Report"]) -> str:
-    rows = [["File", "Samples", "Seconds", *map(str.capitalize, _KINDS), "Status"]]
+    rows = [["File", "Samples", "Seconds", *map(str.capitalize, COUNTED_KINDS), "Status"]]
     for report in reports:
         seconds = "" if report.seconds is None else f"{report.seconds:,.3f}"
-        counts = (f"{report.events.get(kind, 0):,}" for kind in _KINDS)
+        counts = (f"{report.events.get(kind, 0):,}" for kind in COUNTED_KINDS)
         facts = [f"{report.samples:,}", seconds, *counts]
         status = "failed" if report.error else "skipped" if report.is_skipped else "done"
         rows.append(

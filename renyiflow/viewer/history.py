@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from renyiflow.events import Event
+from renyiflow.events import COUNTED_KINDS, Event
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.numerics.samples import Array
 
@@ -24,7 +24,7 @@ class History(Block):
 
     def __init__(self) -> None:
         self.events: collections.deque[Event] = collections.deque(maxlen=_EVENTS_KEPT)
-        self.counts = dict.fromkeys(("signal", "clipping", "stuck", "gap", "invalid"), 0)
+        self.counts = dict.fromkeys(COUNTED_KINDS, 0)
         self.position = 0  # in the source's samples
         self._sums = self._counts = np.zeros((1, 0), np.float32)
         self._readings_a_row, self._first_row, self._next_row = 1, 0, 0

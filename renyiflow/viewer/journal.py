@@ -7,11 +7,10 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-from renyiflow.events import Event, is_signal
+from renyiflow.events import COUNTED_KINDS, Event, is_signal
 from renyiflow.viewer.timeline import NOMINAL_RATE, Timeline
 
 MOST_EVENTS = 50_000
-_KINDS = "signal", "clipping", "stuck", "gap", "invalid"
 
 
 def _key(event: Event) -> str:
@@ -25,7 +24,7 @@ class Journal:
         self._events: collections.deque[Event] = collections.deque(maxlen=MOST_EVENTS)
         self._recalled: set[str] = set()
         self._earlier = 0  # events that come from before this run
-        self.counts = dict.fromkeys(_KINDS, 0)
+        self.counts = dict.fromkeys(COUNTED_KINDS, 0)
         self.total = self.lost = 0
 
     def recall(self, events: Iterable[Event]) -> None:
