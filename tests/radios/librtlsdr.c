@@ -76,6 +76,7 @@ int rtlsdr_read_async(void* dongle, void (*give)(uint8_t*, uint32_t, void*), voi
     if (!cancelled) give(buffer, bytes, context);
   }
   free(buffer);
+  cancelled = 0;  // rtl_tcp reads again for its next client, with no reset
   return -is_unplugged();
 }
 

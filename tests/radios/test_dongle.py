@@ -82,6 +82,15 @@ def test_a_burst_is_logged_truly(link, run, request):
     check_bursts(events)
 
 
+def test_rtl_tcp_serves_one_client_after_another(run, server):
+    for _ in range(2):
+        status, events, errors = ending(
+            run(f"monitor {server} --frequency 100.1M --rate 1M --samples 1500000")
+        )
+        assert status == 0, errors
+        check_bursts(events)
+
+
 def test_a_sweep_tags_each_tuning(run):
     options = "--sweep 100.1M,433.92M --dwell 0.5 --rate 1M --samples 2000000 --events -"
     status, events, errors = ending(run(f"monitor {RADIO} {options}"))
