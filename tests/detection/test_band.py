@@ -320,6 +320,21 @@ def test_among_zeros_the_noise_is_that_which_comes_with_a_burst(length, rng):
     assert [each["snr"] for each in events] == pytest.approx([20 + 24] * 3, abs=1)
 
 
+@pytest.mark.parametrize("gain", [2.0**-40, 2.0**31, 2.0**42])
+@pytest.mark.parametrize("scenario", ["busy", "pulses"])
+def test_the_units_of_the_samples_do_not_matter(scenario, gain):
+    x = np.hstack([chunk.samples for chunk in b.Scenario(scenario, snr=0, length=300_000)])
+    usual, scaled = (signals_in(x * each, 1e6) for each in (1, gain))
+    assert len(scaled) == len(usual) >= 4
+    np.testing.assert_allclose(spans(scaled), spans(usual), atol=50)
+
+
+def test_loud_bursts_among_zeros(rng):
+    x = np.zeros(600_000, np.complex64)
+    x[100_000:150_000] = x[400_000:450_000] = flat(0, 0.6, 50_000, 186, rng)
+    assert [each["power"] for each in signals_in(x, 1e6)] == pytest.approx([186] * 2, abs=1)
+
+
 def test_a_busy_scenario_has_one_event_for_each_signal():
     found = b.Collect()
     (b.Scenario("busy", length=1 << 20, rate=1e6) | b.Monitor() | found).run()

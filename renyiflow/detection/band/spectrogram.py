@@ -14,7 +14,8 @@ from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import run_by_tile
 
 SLICES = 8  # of a hop, each with its own power, for the ends of bursts shorter than a frame
-_LARGEST = 1e8  # amplitude, whose fourth power float32 can still sum
+_LARGEST = 1e14  # amplitude, whose power float32 can still sum over the largest box
+_FAINTEST = 1e-37  # power, whose inverse float32 can hold
 _MOST_INVALID = 1 / 16  # of a frame's samples. So many zeros cost a signal 0.6 dB
 _AT_RAIL = 0.02  # of the values. Noise and unclipped tones put fewer at their greatest
 _CONSTANT_SLICES = 3  # in a frame. Fewer lie where the window all but hides them
@@ -60,15 +61,16 @@ def _describe(values: Array, frame: Any) -> None:
         for at in range(number * size, (number + 1) * size, LANES):
             parts = simd.load(values, at) * simd.load(values, at)
             squares, greatest = squares + parts, simd.maximum(greatest, parts)
-            powers = parts + simd.swap_pairs(parts)
-            fourths = simd.fma(powers, powers, fourths)
         frame.powers[number] = power = simd.total(squares) * (2 / size)
         total += power / SLICES
-    frame.power = total
-    frame.kurtosis = simd.total(fourths) / len(values) / (total * total) if total else 0.0
-    rail, at_rail = simd.greatest(greatest), 0
+    # Fourth powers would leave float32's range, so they are of the samples at unit power.
+    rail, at_rail, unit = simd.greatest(greatest), 0, 1 / total if total > _FAINTEST else 0.0
     for at in range(0, len(values), LANES):
-        at_rail += simd.count(simd.load(values, at) * simd.load(values, at) < rail)
+        parts = simd.load(values, at) * simd.load(values, at)
+        at_rail += simd.count(parts < rail)
+        powers = (parts + simd.swap_pairs(parts)) * unit
+        fourths = simd.fma(powers, powers, fourths)
+    frame.power, frame.kurtosis = total, simd.total(fourths) / len(values)
     frame.rail = math.sqrt(rail) if len(values) - at_rail > _AT_RAIL * len(values) else 0
 
 
