@@ -1,5 +1,6 @@
 """Joins several streams into one, in bounded memory."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
@@ -94,8 +95,9 @@ class FanIn(Branched):
 
     def generate(self) -> Iterator[Chunk | None]:
         streams = [branch.generate() for branch in self._branches]
+        turns = itertools.cycle(enumerate(self._inputs))
         while not self.finished:
-            behind = next(at for at, each in enumerate(self._inputs) if not each.backlog)
+            behind = next(at for at, each in turns if not each.backlog)
             for chunk in streams[behind]:
                 if chunk is None:
                     break

@@ -6,8 +6,11 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from renyiflow.errors import FormatError, require_positive
 from renyiflow.flowgraphs import Chunk, Source, Tag
+from renyiflow.flowgraphs.contract import Node
 from renyiflow.formats.datatypes import Datatype
 from renyiflow.numerics.samples import Samples
 from renyiflow.state import State, Stateful
@@ -16,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 POLL = 0.1  # seconds: the longest that any block waits before it looks up
 SPEAK_AFTER = 1.0  # seconds of silence
+_EXCUSED_AFTER = 2.0  # seconds, for which the other inputs of a fan-in wait for a lost sender
 
 
 @dataclasses.dataclass
@@ -66,6 +70,15 @@ class LiveSource(Source):
         self._frequency = None if frequency is None else require_positive("frequency", frequency)
         self._gaps: list[int | None] = []
         self.has_begun = False
+        self._fellows: list[LiveSource] = []
+
+    @property
+    def is_connected(self) -> bool:
+        """False only if it is known that no samples are on their way."""
+        return True
+
+    def beside(self, others: Sequence[Node]) -> None:
+        self._fellows += (each for each in others if isinstance(each, LiveSource))
 
     def receive(self) -> Iterator[Chunk]:
         """Yield what has arrived, waiting POLL at most."""
@@ -89,7 +102,29 @@ class LiveSource(Source):
             if silence > SPEAK_AFTER and not has_spoken:
                 logger.info("waiting for %s from %s", self.awaited, self.address)
                 has_spoken = True
+            if silence > _EXCUSED_AFTER and self.has_begun:
+                yield from self._stand_in()
             yield None
+
+    def _stand_in(self) -> Iterator[Chunk]:
+        """NaN for a sender that has gone, so that it does not hold up the inputs beside it.
+
+        Looking for the sender takes time, so this goes on for a while between looks.
+        """
+        until = time.monotonic() + SPEAK_AFTER
+        while not self.is_connected and time.monotonic() < until and (reached := self._reached()):
+            # If it is asked for more while it is ahead, filters are holding its samples back.
+            count = min(abs(max(reached) - self.position) or 1, self.length_for(self.channels))
+            dtype = np.complex64 if self.datatype.is_complex else np.float32
+            yield self.emit(np.full((self.channels, count), np.nan, dtype))
+
+    def _reached(self) -> list[int]:
+        """The positions of the inputs that are still connected, in this one's samples."""
+        return [
+            round(each.position * (self.rate / each.rate if self.rate and each.rate else 1))
+            for each in self._fellows
+            if each.is_connected
+        ]
 
     def lose(self, count: int) -> None:
         """Skip the index past samples that will never come."""

@@ -74,6 +74,10 @@ class RtlTcpSource(LiveSource):
         self._link: socket.socket | None = None
         self._has_left = False
 
+    @property
+    def is_connected(self) -> bool:
+        return self._link is not None
+
     def _connect(self) -> None:
         try:
             self._link = socket.create_connection(self._server, _CONNECT_WITHIN)

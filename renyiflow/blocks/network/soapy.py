@@ -69,6 +69,10 @@ class SoapySource(LiveSource):
     def open(self) -> None:
         self._connect()  # so that a refused setting shows before any output is touched
 
+    @property
+    def is_connected(self) -> bool:
+        return self._radio is not None
+
     def _connect(self) -> None:
         self._next_look = time.monotonic() + _LOOK_EVERY
         try:

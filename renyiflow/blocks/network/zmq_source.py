@@ -199,7 +199,12 @@ class ZmqSource(Receiver):
             self.lose(index - self.position)
         return index == self.position
 
+    @property
+    def is_connected(self) -> bool:
+        return bool(self._endpoint.peers) or not self._is_drained
+
     def beside(self, others: Sequence[Node]) -> None:
+        super().beside(others)
         numberings = [each._numbering for each in others if isinstance(each, ZmqSource)]
         if not any(each.from_zero for each in numberings):
             self._numbering.fellows = numberings

@@ -13,7 +13,7 @@ import zmq
 from numpy.testing import assert_array_equal
 
 from renyiflow import blocks as b
-from renyiflow.blocks.network import endpoint, sending
+from renyiflow.blocks.network import endpoint, live, sending
 from renyiflow.blocks.network.live import Losses
 from renyiflow.errors import FormatError, ParameterError, WiringError
 from renyiflow.flowgraphs import Chunk, Tag
@@ -307,6 +307,29 @@ def test_stacked_sockets_stay_lined_up_across_a_restart(pool, bare, rejoined):
     after = both[:, both[1] < 100]
     assert after.shape[1] >= 50
     assert_array_equal(after[0], after[1])
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+@pytest.mark.parametrize("taps", [[1.0], [0, 0, 0, 1.0, 0, 0, 0]])
+def test_a_sender_that_has_gone_holds_up_no_other(pool, bare, order, taps, monkeypatch):
+    monkeypatch.setattr(live, "_EXCUSED_AFTER", 0.2)
+    lost, steady = free_address(), free_address()
+    pool.submit(lambda: feed(bare, lost, [frame(0), frame(10)]).close())
+    sender = pool.submit(feed, bare, steady, [*map(frame, range(0, 100, 10))])
+    inputs = [source(lost) | b.FirFilter(taps), source(steady)]
+
+    def come_back(chunk):
+        if chunk.start <= 99 < chunk.stop:
+            feed(bare, lost, [frame(0, 100)])
+            sender.result().send(frame(100, 100))
+            time.sleep(live.SPEAK_AFTER)  # until its next look
+
+    received = collect(b.Stack(*inputs[order]) | b.Callback(come_back), 150)
+    gone, kept = received.samples[order]
+    assert_array_equal(kept, range(150))
+    assert_array_equal(gone[:14], range(14))
+    assert np.isnan(gone[20:100]).all()
+    assert_array_equal(np.diff(gone[120:]), 1)
 
 
 def test_a_second_sender_is_not_mixed_in(pool, address):
