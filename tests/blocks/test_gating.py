@@ -74,10 +74,13 @@ def test_a_late_event_is_told_of(caplog):
     assert "raise its `wait`" in caplog.text
 
 
-def test_events_may_come_with_the_input():
+def test_events_may_come_with_the_input(caplog):
     x = bursts("gaussian", 9000, (5000, 6000))
     indices = collected(x, b.ChangeSearch(), b.Gate(), cut=1000).indices
     assert_allclose(indices[[0, -1]], [5000, 6000], atol=20)
+    assert not caplog.records
+    collected(x, b.Gate(), cut=1000)
+    assert caplog.text.count("no search comes before Gate") == 1
 
 
 def test_gating_by_events_keeps_the_contract():

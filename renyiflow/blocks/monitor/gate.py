@@ -80,6 +80,7 @@ class Gate(Block):
         self._input: Chunk | None = None  # the ending of each
         self._end: Chunk | None = None
         self._is_open = self._has_warned = False
+        self._may_be_deaf = control is None and self._is_by_events
 
     def _inner_blocks(self) -> list[Flowgraph]:
         return [self._control]
@@ -196,6 +197,7 @@ class Gate(Block):
             if stop < chunk.stop:
                 self._held.insert(0, chunk.part(stop - chunk.start))
             self._decided = min(stop, chunk.stop)
+            self._check_for_events(chunk)
             inside = spans.clip(chunk.start, self._decided) - chunk.start
             for first, last in inside[inside[:, 0] < inside[:, 1]].tolist():
                 part = chunk.part(first, last)
@@ -203,6 +205,12 @@ class Gate(Block):
                 end = part.ending()
         self._spans, self._end = self._spans[self._spans[:, 1] > self._decided], end.ending()
         yield self._end.replace(events=tuple(events))
+
+    def _check_for_events(self, chunk: Chunk) -> None:
+        """Only a warning, as a block of the user's own may yet bring some."""
+        if self._may_be_deaf and not (chunk.stream.is_searched or len(self._spans) or self._onsets):
+            logger.warning("no search comes before %s, so it stays shut: use Gate(Monitor())", self)
+        self._may_be_deaf = False
 
     def parameters(self) -> dict[str, Any]:
         return {name: value for name, value in super().parameters().items() if name != "control"}
