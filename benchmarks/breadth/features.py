@@ -21,6 +21,7 @@ class Feature(NamedTuple):
     least_channels: int = 1
     most_channels: int = 65_536  # past which its state would not fit a small machine
     needs_iq: bool = False
+    opening: int = 2048  # samples of a channel, over which it fills its history or learns
 
 
 def estimating(make, **rest):
@@ -51,9 +52,11 @@ FEATURES = {
     "Eq. 7": estimating(lambda: rf.ForgettingEntropy.paper(0.002, 100, 0.1)),
     "Defaults": estimating(rf.ForgettingEntropy, command="entropy", hosted="entropy"),
     "L = 5,000": estimating(
-        lambda: rf.ForgettingEntropy.paper(0.002, 5000, 0.1, True), most_channels=64
+        lambda: rf.ForgettingEntropy.paper(0.002, 5000, 0.1, True), most_channels=64, opening=8448
     ),
-    "Exact": estimating(rf.ExactEntropy, command="entropy --exact", most_channels=4096),
+    "Exact": estimating(
+        rf.ExactEntropy, command="entropy --exact", most_channels=4096, opening=8448
+    ),
     "Joint": Feature(lambda _: b.JointEntropy(), joint, least_channels=2, most_channels=2),
     "Density": Feature(density, most_channels=4096),
     "Adaptive": Feature(lambda _: b.AdaptiveFilter(), adaptive, least_channels=2),
@@ -61,7 +64,7 @@ FEATURES = {
     "Shift": Feature(lambda _: b.FrequencyShift(0.1)),
     "FIR ÷ 8": Feature(lambda _: b.FirFilter(decimation=8)),
     "Channeliser": Feature(lambda _: b.Channeliser(64), most_channels=4096),
-    "Monitor": Feature(lambda _: b.Monitor(), command="monitor"),
+    "Monitor": Feature(lambda _: b.Monitor(), command="monitor", opening=8448),
     "Divergence": Feature(lambda x: b.Divergence(noise(10_000, x.dtype.kind == "c"))),
     "Information": Feature(lambda _: b.MutualInformation(), least_channels=2),
     "Resample × 0.48": Feature(lambda _: b.Resample(0.48 * RATE)),

@@ -10,7 +10,6 @@ from benchmarks.timing import best_times, heading, noise, row
 from renyiflow.flowgraphs import Chunk
 
 SAMPLES, SHORTEST = 1 << 20, 256  # in a call, and in each of its rows
-OPENING = 8448  # samples of a channel, over which widths and baselines are chosen
 CALLS = 512  # of the small ones, in each timing
 
 
@@ -65,7 +64,7 @@ def rate(feature, channels, make):
     if feature.needs_iq and x.dtype.kind != "c":
         return ""
     call = partial(feeding(feature.block(x)), x)
-    for _ in range(OPENING // x.shape[1]):
+    for _ in range(feature.opening // x.shape[1]):
         call()
     return x.size / best_times({0: call}, rounds=5, seconds=0.2)[0] / 1e6
 

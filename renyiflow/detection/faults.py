@@ -38,6 +38,8 @@ CHANNEL = np.dtype(
     align=True,
 )  # fmt: skip
 
+Place = tuple[int, int, int]  # the axes of a sample, the first index, and the longest report
+
 
 class Finding(NamedTuple):
     kind: int
@@ -69,8 +71,8 @@ def _end_chain(chain: Any, kind: int, row: int, found: list[Finding]) -> None:
 
 
 @inlined
-def _is_over(chain: Any, index: int) -> Any:
-    return chain.count and (index - chain.stop >= _PAUSE or index - chain.start >= LONGEST)
+def _is_over(chain: Any, index: int, longest: int) -> Any:
+    return chain.count and (index - chain.stop >= _PAUSE or index - chain.start >= longest)
 
 
 @inlined
@@ -92,6 +94,13 @@ def _is_stuck(channel: Any, index: int) -> Any:
     is_at_rest |= is_zero and channel.run_start - channel.longest_at < min(length, _BURST)
     is_long = length >= _STUCK_RATIO * channel.longest_run
     return is_long and channel.changes >= _PROBATION and not is_at_rest
+
+
+@inlined
+def _is_due(channel: Any, index: int, longest: int) -> Any:
+    """Whether it has been stuck for so long since it was last reported."""
+    since = index - max(channel.run_start, channel.reported_to)
+    return since >= longest and _is_stuck(channel, index)
 
 
 @inlined
@@ -157,10 +166,10 @@ def _watch_level(channel: Any, row: int, index: int, x: float, y: float, found: 
 
 
 @inlined
-def _take(channel: Any, row: int, index: int, x: float, y: float, found: list[Finding]) -> None:
-    if _is_over(channel.clipped, index):
+def _take(channel: Any, row: int, index: int, x: float, y: float, longest: int, found: Any) -> None:
+    if _is_over(channel.clipped, index, longest):
         _end_chain(channel.clipped, CLIPPING, row, found)
-    if _is_over(channel.invalid, index):
+    if _is_over(channel.invalid, index, longest):
         _end_chain(channel.invalid, INVALID, row, found)
     if not (x == channel.x and y == channel.y):
         _end_run(channel, row, index, found)
@@ -168,9 +177,7 @@ def _take(channel: Any, row: int, index: int, x: float, y: float, found: list[Fi
         if index - channel.longest_at > _HALF_LIFE and channel.longest_run > _SHORT_RUN:
             channel.longest_run = max(channel.longest_run // 2, _SHORT_RUN)
             channel.longest_at = index
-    elif index - max(channel.run_start, channel.reported_to) >= LONGEST and _is_stuck(
-        channel, index
-    ):
+    elif _is_due(channel, index, longest):
         _report_run(channel, row, index, found)
     if not rules.is_valid(x, y):
         _extend(channel.invalid, index, True)
@@ -187,24 +194,23 @@ def _take(channel: Any, row: int, index: int, x: float, y: float, found: list[Fi
 
 
 @inlined
-def _is_silent(channel: Any, values: Array, stop: int) -> Any:
+def _is_silent(channel: Any, values: Array, stop: int, longest: int) -> Any:
     """Whether these are more zeros, with nothing to be reported or forgotten before `stop`."""
     is_zero = True
     for at in range(len(values)):
         is_zero &= values[at] == 0
     is_kept = stop - channel.peak_at <= _PEAK_LIFE or not channel.peak
-    is_due = stop - max(channel.run_start, channel.reported_to) >= LONGEST
-    return is_zero and is_kept and not (is_due and _is_stuck(channel, stop))
+    return is_zero and is_kept and not _is_due(channel, stop, longest)
 
 
 @called
-def _skips(channel: Any, values: Array, axes: int, index: int) -> bool:
+def _skips(channel: Any, values: Array, axes: int, index: int, longest: int) -> bool:
     """Pass over a stretch in which nothing happens, as `_take` would. It has one sample more."""
     count = len(values) - axes
     stop = index + count // axes
-    if _is_over(channel.clipped, stop) or _is_over(channel.invalid, stop):
+    if _is_over(channel.clipped, stop, longest) or _is_over(channel.invalid, stop, longest):
         return False
-    if channel.x == 0 and channel.y == 0 and _is_silent(channel, values, stop):
+    if channel.x == 0 and channel.y == 0 and _is_silent(channel, values, stop, longest):
         return True
     if (
         channel.changes < _PROBATION
@@ -236,41 +242,49 @@ def _skips(channel: Any, values: Array, axes: int, index: int) -> bool:
 
 
 @called
-def _scan_row(channel: Any, row: int, values: Array, axes: int, start: int, found: Any) -> None:
+def _scan_row(channel: Any, row: int, values: Array, place: Place, found: Any) -> None:
+    axes, start, longest = place
     at, length = 0, len(values) // axes
     while at < length:
         count = min(_STRETCH, length - at) // (_SHORT_RUN // 2) * (_SHORT_RUN // 2) if at else 0
         stop = at + max(count, 1)
-        if not (count and _skips(channel, values[axes * (at - 1) : axes * stop], axes, start + at)):
+        if not (
+            count
+            and _skips(channel, values[axes * (at - 1) : axes * stop], axes, start + at, longest)
+        ):
             for index in range(at, stop):
+                x = np.float64(values[axes * index])
                 y = np.float64(values[2 * index + 1]) if axes == 2 else 0.0
-                _take(channel, row, start + index, np.float64(values[axes * index]), y, found)
+                _take(channel, row, start + index, x, y, longest, found)
         at = stop
 
 
 @listing_kernel
-def _scan(
-    values: Array, axes: int, start: int, state: Array, first_row: int, ends: bool
-) -> list[Finding]:
+def _scan(values: Array, place: Place, state: Array, first_row: int, ends: bool) -> list[Finding]:
     found = [Finding(0, 0, 0, 0, 0.0)][:0]
-    length = values.shape[1] // axes
+    stop = place[1] + values.shape[1] // place[0]
     for row in range(first_row, first_row + len(values)):
         channel = state[row]
-        _scan_row(channel, row, values[row - first_row], axes, start, found)
+        _scan_row(channel, row, values[row - first_row], place, found)
         if ends:
-            _end_run(channel, row, start + length, found)
+            _end_run(channel, row, stop, found)
             _end_chain(channel.clipped, CLIPPING, row, found)
             _end_chain(channel.invalid, INVALID, row, found)
     return found
 
 
-def scan(samples: Array, start: int, state: Array, ends: bool = False) -> list[Finding]:
-    """What is found in (channels, time) samples. With `ends`, open faults are closed after them."""
+def scan(
+    samples: Array, start: int, state: Array, longest: int = LONGEST, ends: bool = False
+) -> list[Finding]:
+    """What is found in (channels, time) samples. With `ends`, open faults are closed after them.
+
+    A fault that goes on is reported in parts of `longest` samples.
+    """
     dtype, found = working_type(samples, is_complex=False), list[Finding]()
 
     def work(rows: slice) -> None:
         values = interleaved(samples[rows], axes_of(dtype), np.finfo(dtype).dtype)
-        found.extend(_scan(values, axes_of(dtype), start, state, rows.start, ends))
+        found.extend(_scan(values, (axes_of(dtype), start, longest), state, rows.start, ends))
 
     run_by_rows(work, len(samples), samples.shape[1] or 1)
     return sorted(found, key=attrgetter("stop", *Finding._fields))

@@ -316,3 +316,18 @@ def test_events_do_not_depend_on_chunks_or_checkpoints(baseline, rng):
     ]
     assert found(rng.integers(0, 500, 110)) == whole
     check_block(b.ChangeSearch, x[:, 3000:8000])
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "within"), [(0.5, "stuck", 270), (np.nan, "invalid", 70)]
+)
+def test_a_live_sensor_that_fails_is_reported_while_it_is_down(value, kind, within, rng):
+    x = rng.normal(size=80_000)
+    x[3000:73_000] = value
+    source = b.IterableSource(np.split(x, 8000), 1.0, live=True)
+    told = [(source.position, event) for chunk in source | b.Monitor() for event in chunk.events]
+    assert {event["kind"] for _, event in told} == {kind}
+    assert told[0][0] <= 3000 + within
+    assert np.diff([when for when, _ in told]).max() <= 70
+    assert sum(event["samples"] for _, event in told) == 70_000
+    assert [each["samples"] for each in events_of(b.ArraySource(x, 1.0))] == [70_000]

@@ -23,8 +23,16 @@ class Dropouts(Stateful):
             if kind in ("stuck", "gap") or (
                 kind == "invalid" and 2 * (event["samples"] or 0) > stop - start
             ):
-                self._recent.append([event["channel"], start, stop])
+                self._extend(event["channel"], start, stop)
         del self._recent[:-_REMEMBERED]
+
+    def _extend(self, channel: int | None, start: int, stop: int) -> None:
+        """A fault that goes on is reported in parts, which must not crowd out its beginning."""
+        for each in self._recent[-_REMEMBERED:]:
+            if each[2] == start and each[0] == channel:
+                each[2] = stop
+                return
+        self._recent.append([channel, start, stop])
 
     def cover(self, signal: Event) -> bool:
         """Whether they take up most of a signal's time on its channel."""

@@ -16,6 +16,7 @@ from renyiflow.numerics.samples import Array, axes_of, check_same_stream
 from renyiflow.state import State, records_by_name
 
 _FLOOR_EVERY = 256  # samples: a power of two
+_MINUTE, _FEWEST = 60, 16  # seconds and samples, between the reports of a live fault
 
 
 class Health(Block):
@@ -48,7 +49,7 @@ class Health(Block):
                 self._channels = faults.fresh(part.channels, part.start)
             events += self._gaps(part)
             self._clock.follow(part)
-            findings = faults.scan(part.on_host(), part.start, self._channels)
+            findings = faults.scan(part.on_host(), part.start, self._channels, _longest(part))
             events += self._events(findings, part)
             floors += self._new_floors(findings, part)
             self._end = part.ending()
@@ -114,3 +115,10 @@ class Health(Block):
         if self._end:
             stream = self._end.stream.replace(floors=())
             yield self._end.replace(events=unfinished(self._finish(self._end)), stream=stream)
+
+
+def _longest(chunk: Chunk) -> int:
+    """Someone may be waiting to hear of a live fault, and a slow sensor takes weeks over 2²²."""
+    if chunk.rate and chunk.stream.is_live:
+        return min(max(round(_MINUTE * chunk.rate), _FEWEST), faults.LONGEST)
+    return faults.LONGEST
