@@ -113,14 +113,21 @@ def sinks(folder):
 def write_plainly(x, path):
     """A call that writes the same bytes or, for a table, the same numbers with Arrow alone."""
     if path.suffix != ".csv":
-        return functools.partial(path.write_bytes, path.read_bytes())
+        return functools.partial(write_anew, path.write_bytes, path.read_bytes(), path)
     columns = [x.real, x.imag] if x.dtype.kind == "c" else np.atleast_2d(x).round(6)
     columns = [np.arange(x.shape[-1]), *columns]
     table = pyarrow.table(columns, list(map(str, range(len(columns)))))
-    return functools.partial(csv.write_csv, table, path)
+    return functools.partial(write_anew, lambda table: csv.write_csv(table, path), table, path)
+
+
+def write_anew(write, data, path):
+    path.unlink()
+    write(data)
 
 
 def write(x, quantity, sink, path):
+    path.unlink(missing_ok=True)  # to replace a file is also to wait for the disk
+
     def labelled(chunks):
         for chunk in chunks:
             yield chunk.with_samples(chunk.samples, quantity=quantity)

@@ -104,12 +104,9 @@ class Polyphase:
         run: Array,
         dtype: np.dtype[Any],
         use: Callable[[slice, slice, Array], None],
-        prepare: Callable[[Array, int], None] | None = None,
+        zeroes_invalid: bool = False,
     ) -> None:
-        """Give `use` each tile's rows, outputs and branch sums, shaped (rows, outputs, phases).
-
-        `prepare` may first change a copy of each tile's samples, given their place in the run.
-        """
+        """Give `use` each tile's rows, outputs and branch sums, shaped (rows, outputs, phases)."""
         weights, phases, axes = self._weights(dtype), self.phases, axes_of(dtype)
 
         def work(rows: slice, outputs: slice) -> None:
@@ -117,10 +114,9 @@ class Polyphase:
             samples, count = run[rows, first:stop], stop - first - self.lead
             padded = np.empty((len(samples), stop - first + _STRIDE), dtype)
             padded[:, :-_STRIDE], padded[:, -_STRIDE:] = samples, 0
-            if prepare:
-                prepare(padded, first)
-            sums = np.empty((len(samples), count + _STRIDE), dtype)
-            real = weights.dtype
+            sums, real = np.empty((len(samples), count + _STRIDE), dtype), weights.dtype
+            if zeroes_invalid:
+                _zero_invalid(padded.view(real).reshape(-1))
             _fold(padded.view(real), weights, axes * phases, sums.view(real), axes * count)
             use(rows, outputs, sums[:, :count].reshape(len(samples), -1, phases))
 
@@ -154,19 +150,35 @@ class Decimator:
 
 
 @kernel
-def _transpose(spectra: Array, first_bin: int, out: Array, first_input: int, column: int) -> None:
-    """(inputs, outputs, bins) to (channels, time), a cache line of each at a time."""
-    _, outputs, bins = spectra.shape
-    channels = bins if first_bin else (bins + 1) // 2
+def _pack(sums: Array, turns: Array, first: int, out: Array) -> None:
+    """Real branch sums as half as many complex ones, whose spectrum has every other channel.
+
+    `turns` shifts them by half a channel. That comes to half a turn from one output to the next.
+    """
+    half = len(turns)
+    for row in range(len(sums)):
+        for output in range(sums.shape[1]):
+            source, target = sums[row, output], out[row, output]
+            sign = sums.dtype.type(1 - 2 * ((first + output) & 1))
+            for at in range(half):
+                target[at] = complex(sign * source[at], -sign * source[at + half]) * turns[at]
+
+
+@kernel
+def _transpose(spectra: Array, bins: Array, out: Array, first_input: int, column: int) -> None:
+    """(inputs, outputs, bins) to (channels, time), a cache line of each at a time.
+
+    A channel whose bin is negative is the mirror image of that bin, counted from the end.
+    """
+    outputs = spectra.shape[1]
     for number in range(len(spectra)):
-        row = (first_input + number) * channels
+        row = (first_input + number) * len(bins)
         for start in range(0, outputs, _LEAST_OUTPUTS):
-            count = min(_LEAST_OUTPUTS, outputs - start)
-            for channel in range(channels):
-                at = channel + first_bin - (bins if channel + first_bin >= bins else 0)
+            for channel, at in enumerate(bins):
                 target = out[row + channel, column + start :]
-                for index in range(count):
-                    target[index] = spectra[number, start + index, at]
+                for index in range(min(_LEAST_OUTPUTS, outputs - start)):
+                    value = spectra[number, start + index, at]
+                    target[index] = value.conjugate() if at < 0 else value
 
 
 class FilterBank:
@@ -181,7 +193,15 @@ class FilterBank:
         self.polyphase = Polyphase(taps, phases := channels * 2 // axes)
         offset = 0.5 if self.is_real else -(channels // 2)
         self.centres = (np.arange(channels) + offset) / phases
-        self.first_bin = 0 if self.is_real else channels - channels // 2
+        self.first_bin, numbers = (
+            0 if self.is_real else channels - channels // 2,
+            np.arange(channels),
+        )
+        self._bins, self._folding = (numbers + self.first_bin) % channels, self.polyphase
+        if self.is_real:
+            self._bins = np.where(numbers % 2, ~(numbers // 2), numbers // 2)
+            signs = (-1) ** np.arange(len(self.polyphase.branches))[:, None]
+            self._folding = Polyphase((self.polyphase.branches * signs).ravel()[::-1], phases)
         self._half_turns = np.exp(-1j * np.pi * np.arange(2 * phases * self.is_real) / phases)
         self._gpu: dict[np.dtype[Any], Any] = {}
 
@@ -197,16 +217,14 @@ class FilterBank:
             return
         from scipy import fft
 
-        def prepare(samples: Array, first: int) -> None:
-            # One NaN would otherwise spoil a dozen outputs of every channel.
-            values = samples.view(np.finfo(out.dtype).dtype).reshape(-1)
-            _zero_invalid(values)
-            if self.is_real:
-                turns = np.roll(self._half_turns, -(start + first)).astype(out.dtype)
-                samples *= np.resize(turns, samples.shape[1])
-
         def transform(rows: slice, outputs: slice, sums: Array) -> None:
+            if self.is_real:
+                real, sums = sums, np.empty((*sums.shape[:2], self.channels), out.dtype)
+                turns = self._half_turns[: self.channels].astype(out.dtype)
+                _pack(real, turns, start // self.polyphase.phases + outputs.start, sums)
             spectra = np.ascontiguousarray(fft.fft(sums, overwrite_x=True))
-            _transpose(spectra, self.first_bin, out, rows.start, column + outputs.start)
+            _transpose(spectra, self._bins, out, rows.start, column + outputs.start)
 
-        self.polyphase.apply(run, out.dtype, transform, prepare)
+        # One NaN would otherwise spoil a dozen outputs of every channel.
+        dtype = np.finfo(out.dtype).dtype if self.is_real else out.dtype
+        self._folding.apply(run, dtype, transform, zeroes_invalid=True)

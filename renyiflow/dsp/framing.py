@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from renyiflow.devices import is_on_gpu, namespace, to_gpu, to_host
+from renyiflow.numerics.ordering import row_major
 from renyiflow.numerics.samples import Array, axes_of, check_same_stream
 from renyiflow.state import State, Stateful
 
@@ -30,6 +31,8 @@ class Grouper(Stateful):
         """
         size, lead, arrays = self._size, self._lead, namespace(samples)
         held, length = lead + start % size, samples.shape[1]
+        if arrays is np and samples.flags.f_contiguous:
+            samples = row_major(samples)  # once, and not for each tile
         if self._held:
             check_same_stream(samples, (len(self._held[0]), axes_of(self._held[0].dtype)))
         if start != self.position or not self._held:

@@ -11,6 +11,7 @@ from renyiflow.dsp.filtering import working_type
 from renyiflow.errors import ParameterError
 from renyiflow.numerics import simd
 from renyiflow.numerics.compiler import inlined, kernel
+from renyiflow.numerics.ordering import row_major
 from renyiflow.numerics.samples import Array, axes_of, check_same_stream, interleaved
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import run_by_tile
@@ -126,7 +127,7 @@ class Resampler(Stateful):
         if self._held is None:
             self._held = np.zeros((len(samples), self._taps), working_type(samples, False))
         check_same_stream(samples, (len(self._held), axes_of(self._held.dtype)))
-        start, first = self.position, self.made
+        samples, start, first = row_major(samples), self.position, self.made
         self.position += samples.shape[1]
         self.made = max(self._outputs_before(self.position - self._ahead), first)
         # Only the seam with the samples before is copied.

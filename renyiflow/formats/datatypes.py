@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from renyiflow.devices import namespace
+from renyiflow.devices import is_on_gpu
 from renyiflow.errors import FormatError
 from renyiflow.numerics.ordering import row_major
+from renyiflow.numerics.samples import interleaved
 
 _NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
 COMMON_NAMES = "cu8, cs8, cs16, cf32, f32"
-_CACHED = 1 << 15  # values, so that several passes cost one trip to memory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,15 +60,19 @@ class Datatype:
         return values.reshape(-1, channels).T
 
     def _scaled(self, integers: NDArray[Any], real: np.dtype[Any]) -> NDArray[Any]:
-        out: NDArray[Any] = namespace(integers).empty(len(integers), real)
-        step = 4 * _CACHED if isinstance(integers, np.ndarray) else max(len(out), 1)
-        for first in range(0, len(out), step):
-            some = out[first : first + step]
-            some[...] = integers[first : first + step]
-            some *= 2.0 ** (1 - 8 * self.part.itemsize)
-            if self.part.kind == "u":
-                some -= 1
+        step, offset = real.type(1 / self._half), real.type(self.part.kind == "u")
+        if is_on_gpu(integers):
+            return integers.astype(real) * step - offset  # type: ignore[no-any-return]
+        from renyiflow.numerics.fixed_point import to_floats  # Numba would slow `info`'s start
+
+        out = np.empty(len(integers), real)
+        to_floats(interleaved(integers, 1, self.part.newbyteorder("=")), step, offset, out)
         return out
+
+    @property
+    def _half(self) -> float:
+        """Of an integer's range."""
+        return 2.0 ** (8 * self.part.itemsize - 1)
 
     def encode(self, samples: NDArray[Any]) -> memoryview:
         """The reverse. Integer formats saturate beyond ±1, and have 0 for NaN."""
@@ -78,16 +82,12 @@ class Datatype:
         values = values.view(values.real.dtype)
         if self.part.kind == "f":
             return values.astype(self.part, copy=False).view(np.uint8).data
-        out = np.empty(len(values), self.part)
-        for first in range(0, len(values), _CACHED):
-            out[first : first + _CACHED] = self._quantised(values[first : first + _CACHED])
-        return out.view(np.uint8).data
+        from renyiflow.numerics.fixed_point import to_integers
 
-    def _quantised(self, values: NDArray[Any]) -> NDArray[Any]:
-        half = 2.0 ** (8 * self.part.itemsize - 1)
-        steps = values.astype(np.result_type(values.dtype, self.part))
-        steps[np.isnan(steps)] = 0
-        steps.clip(-1, 1 - 1 / half, out=steps)
-        steps *= half
-        np.rint(steps, out=steps)
-        return steps + half if self.part.kind == "u" else steps
+        out, real = (
+            np.empty(len(values), self.part.newbyteorder("=")),
+            np.result_type(values, self.part),
+        )
+        half, offset = real.type(self._half), real.type(self._half * (self.part.kind == "u"))
+        to_integers(interleaved(values, 1, real), half, offset, out)
+        return out.astype(self.part, copy=False).view(np.uint8).data

@@ -9,11 +9,15 @@ _TILE, _TILE_COLUMNS, _PADDING = 1 << 15, 256, 16
 
 
 def row_major(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """`np.ascontiguousarray` for two dimensions.
+    """`np.ascontiguousarray`, for an array that may be stored by columns.
 
     Columns that lie a power of two apart share a few cache lines, which makes NumPy's own copy up
     to ten times slower. So they cross in tiles, through a buffer whose rows are padded.
     """
+    if array.flags.c_contiguous or array.squeeze().ndim != 2:
+        return np.ascontiguousarray(array, dtype)
+    if array.ndim > 2:
+        return row_major(array.squeeze(), dtype).reshape(array.shape)
     height, width = array.shape
     if min(height, width) < _PADDING or abs(array.strides[1]) <= abs(array.strides[0]):
         return np.ascontiguousarray(array, dtype)

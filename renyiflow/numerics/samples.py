@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from renyiflow.devices import as_cupy, is_on_gpu, namespace, to_host
 from renyiflow.errors import ParameterError, require_count
+from renyiflow.numerics.ordering import row_major
 from renyiflow.rules import LARGEST_SAMPLE
 
 Array = NDArray[Any]
@@ -138,9 +139,9 @@ def as_points(channel: Array) -> Array:
     return points if channel.ndim == 1 else np.concatenate(points.swapaxes(0, 1))
 
 
-def interleaved(samples: Array, axes: int, real: np.dtype[np.floating]) -> Array:
+def interleaved(samples: Array, axes: int, real: np.dtype[Any]) -> Array:
     """Samples as the kernels read them: (..., time · axes) parts."""
-    parts = np.ascontiguousarray(samples, real.char.upper() if axes == 2 else real).view(real)
+    parts = row_major(samples, real.char.upper() if axes == 2 else real).view(real)
     parts.setflags(write=False)  # as a chunk's are, so that one compiled form serves
     return parts
 

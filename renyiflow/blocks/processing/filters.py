@@ -15,7 +15,6 @@ from renyiflow.errors import ParameterError, require_count
 from renyiflow.flowgraphs import Block, Chunk, Stream
 from renyiflow.flowgraphs.decimation import Decimation
 from renyiflow.gpu.placement import Work, placed
-from renyiflow.numerics.ordering import row_major
 from renyiflow.numerics.samples import MAX_CHANNELS, Array, axes_of
 from renyiflow.state import State, require_names
 
@@ -113,7 +112,6 @@ class FirFilter(Block):
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         samples = chunk.on_host()
-        samples = row_major(samples) if samples.flags.f_contiguous else samples
         count = self._grouper.groups_in(chunk.start, chunk.length)
         out = np.empty((chunk.channels, count), working_type(samples, self._filter.is_complex))
         for first, run in self._grouper.take(samples, chunk.start):

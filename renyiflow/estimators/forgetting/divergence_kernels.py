@@ -14,7 +14,7 @@ from renyiflow.numerics.gaussian import GAUSSIAN_SCALE
 from renyiflow.numerics.group_rules import Settings
 from renyiflow.numerics.lanes import GROUP, Lanes
 from renyiflow.numerics.samples import Array
-from renyiflow.numerics.simd import LANES
+from renyiflow.numerics.simd import LANES, Vector
 
 
 @inlined
@@ -32,17 +32,28 @@ def _sum_reference(
 
 
 @inlined
+def _sum_pair_from(
+    lane: int, points: Array, at: int, size: int, lags: Array, nearest: int, gains: Array, axes: int
+) -> tuple[Vector, Vector, Vector]:
+    """For sixteen lanes, as the sums of a whole group would not fit in the registers."""
+    firsts = seconds = joints = simd.splat(np.float32(0))
+    for index in range(len(lags)):
+        other = kernels.lagged(at, max(lags[index], nearest), size) + lane
+        first = kernel_values(points, at + lane, points, other, gains, axes)
+        second = kernel_values(points[axes:], at + lane, points[axes:], other, gains[axes:], axes)
+        firsts, seconds, joints = firsts + first, seconds + second, simd.fma(first, second, joints)
+    return firsts, seconds, joints
+
+
+@inlined
 def _sum_pair(
     points: Array, at: int, size: int, lags: Array, nearest: int, gains: Array, axes: int
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Each sample's mean kernel value in each stream, and the mean of their products."""
-    firsts = seconds = joints = simd.zeros_like(lanes.load(kernels.ONES, 0))
-    for index in range(len(lags)):
-        other = at - max(lags[index], nearest)
-        other += size if other < 0 else 0
-        first = kernels.group_values(points, at, other, gains, axes)
-        second = kernels.group_values(points[axes:], at, other, gains[axes:], axes)
-        firsts, seconds, joints = firsts + first, seconds + second, simd.fma(first, second, joints)
+    task = points, at, size, lags, nearest, gains, axes
+    low, high = _sum_pair_from(0, *task), _sum_pair_from(LANES, *task)
+    firsts, seconds = lanes.joined(low[0], high[0]), lanes.joined(low[1], high[1])
+    joints = lanes.joined(low[2], high[2])
     share = GAUSSIAN_SCALE / len(lags)
     return firsts * share, seconds * share, joints * (share * GAUSSIAN_SCALE)
 

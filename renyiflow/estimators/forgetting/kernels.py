@@ -49,11 +49,25 @@ def kernel_values(
 
 
 @inlined
-def group_values(points: Array, at: int, other: int, gains: Array, all_axes: int) -> Lanes:
-    low = kernel_values(points, at, points, other, gains, all_axes)
-    return lanes.joined(
-        low, kernel_values(points, at + LANES, points, other + LANES, gains, all_axes)
-    )
+def lagged(at: int, lag: int, size: int) -> int:
+    """So far before a place in a ring of this size."""
+    return at - lag + (size if at < lag else 0)
+
+
+@inlined
+def _sum_from(
+    lane: int, points: Array, at: int, size: int, lags: Array, nearest: int, gains: Array, axes: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """Sums of values and of squares for sixteen lanes and, with AVX-512, for the next sixteen."""
+    low = high = low_squares = high_squares = simd.splat(np.float32(0))
+    for index in range(len(lags)):
+        other = lagged(at, max(lags[index], nearest), size)
+        values = kernel_values(points, at + lane, points, other + lane, gains, axes)
+        low, low_squares = low + values, simd.fma(values, values, low_squares)
+        if simd.HAS_LOOKUP:
+            values = kernel_values(points, at + LANES, points, other + LANES, gains, axes)
+            high, high_squares = high + values, simd.fma(values, values, high_squares)
+    return low, low_squares, high, high_squares
 
 
 @inlined
@@ -61,14 +75,10 @@ def sum_lags(
     points: Array, at: int, size: int, lags: Array, nearest: int, gains: Array, all_axes: int
 ) -> tuple[Lanes, Lanes]:
     """Each sample's mean kernel value over the lags, and its mean square."""
-    low = high = low_squares = high_squares = simd.splat(np.float32(0))
-    for index in range(len(lags)):
-        other = at - max(lags[index], nearest)
-        other += size if other < 0 else 0
-        first = kernel_values(points, at, points, other, gains, all_axes)
-        second = kernel_values(points, at + LANES, points, other + LANES, gains, all_axes)
-        low, low_squares = low + first, simd.fma(first, first, low_squares)
-        high, high_squares = high + second, simd.fma(second, second, high_squares)
+    task = points, at, size, lags, nearest, gains, all_axes
+    low, low_squares, high, high_squares = _sum_from(0, *task)
+    if not simd.HAS_LOOKUP:  # the sums of a whole group would not fit in the registers
+        high, high_squares, _, _ = _sum_from(LANES, *task)
     share = GAUSSIAN_SCALE / len(lags)
     squares = lanes.joined(low_squares, high_squares) * (share * GAUSSIAN_SCALE)
     return lanes.joined(low, high) * share, squares

@@ -1,5 +1,6 @@
 """A grid's memory: growing it, within a limit, and saving it."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -19,21 +20,40 @@ MAX_GRID_BYTES = 2 << 30
 Packed = tuple[tuple[Array, ...], tuple[Any, ...]]
 
 
+class _Scratch(threading.local):
+    """Grids share it, so that it stays in the cache however many there are."""
+
+    def __init__(self) -> None:
+        # By the number of axes, as real points rely on a y that stays zero.
+        self.batches = {axes: np.zeros(4, STENCILS) for axes in (1, 2)}
+
+
+_scratch = _Scratch()
+
+
 class Grid:
     """Kernels stop when the tables are full. The caller then calls `make_room` and goes on."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.tables = self._allocate(0, 0, 0)
+        self._stored = self._allocate(0, 0, 0)[:-1]
+
+    @property
+    def _batches(self) -> Array:
+        return _scratch.batches[len(self.layout.shape)]
+
+    @property
+    def tables(self) -> Tables:
+        return Tables(*self._stored, self._batches)
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.tables)
+        return sum(array.nbytes for array in self._stored)
 
     @property
     def packed(self) -> Packed:
         """In plain tuples, which reach a kernel several times sooner than named ones."""
-        return tuple(self.tables), tuple(self.layout)
+        return (*self._stored, self._batches), tuple(self.layout)
 
     def make_room(self, factor: float = 1.0, negligible: float = 0.0) -> None:
         """Move to roomier tables, without the pages of negligible weight, scaling by `factor`."""
@@ -50,7 +70,7 @@ class Grid:
         tables = self._allocate(len(every), int(every["count"].sum()), blocks)
         for source, its_pages in zip(sources, live, strict=True):
             pages.pour(source, its_pages, tables, factor, self.layout)
-        self.tables = tables
+        self._stored = tables[:-1]
 
     def _live_pages(self, tables: Tables, negligible: float) -> Array:
         is_live = np.empty(len(tables.pages), bool)
@@ -74,7 +94,7 @@ class Grid:
             np.zeros(node_room, NODE),
             stencils.empty_cells(block_room * self.layout.size),
             np.zeros(3, np.int64),
-            np.zeros(4, STENCILS),
+            self._batches,
         )
 
     def add(self, points: Array, weights: Array) -> None:
@@ -107,7 +127,7 @@ class Grid:
             name: records_by_name(state[name], getattr(self.tables, name).dtype)
             for name in ("pages", "nodes")
         }
-        self._refill([Tables(**state | records, batches=self.tables.batches)], 1.0, 0.0)
+        self._refill([Tables(**state | records, batches=self._batches)], 1.0, 0.0)
 
 
 @inlined

@@ -12,7 +12,7 @@ from renyiflow.estimators.forgetting.literal.config import Config, Memory
 from renyiflow.estimators.forgetting.literal.stages import COUNT, Tile
 from renyiflow.numerics import tiling
 from renyiflow.numerics.compiler import kernel
-from renyiflow.numerics.samples import Array, fits_float32
+from renyiflow.numerics.samples import Array, axes_of, fits_float32, interleaved
 from renyiflow.numerics.simd import LANES
 from renyiflow.numerics.threads import TILE_SAMPLES, run_jobs
 from renyiflow.rules import Settings
@@ -114,14 +114,12 @@ class Call:
     ) -> None:
         self._stages, self._samples, self._real = stages, samples, real
         self._state = tuple(vars(state).values())
-        self._dtype = real.char.upper() if samples.dtype.kind == "c" else real
         self._kept = range(samples.shape[1])[keep]
         self.entropies = np.empty((len(samples), len(self._kept)))
 
     def on(self, rows: slice, times: slice, tile: Tile, start: int) -> Callable[[int], None]:
         """What runs stages on these samples. To run only some, they must fit in one tile."""
-        parts = np.ascontiguousarray(self._samples[rows, times], self._dtype).view(self._real)
-        parts.setflags(write=False)  # as a chunk's are, so that one compiled form serves
+        parts = interleaved(self._samples[rows, times], axes_of(self._samples.dtype), self._real)
         samples, stages = (parts, self.entropies), self._stages
         place = rows.start, times.start, start, self._kept.start, self._kept.step
         return lambda which: stages.kernel(
