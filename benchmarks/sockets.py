@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.timing import best_times, heading, noise, row
 from renyiflow.blocks import ArraySource, Entropy, Scaler, ZmqSource
+from renyiflow.flowgraphs import Flowgraph
 
 ADDRESS = "tcp://127.0.0.1:25555"
 GNURADIO = Path(".venv-gnuradio/bin/python")
@@ -30,13 +31,13 @@ def source(**settings):
     return ZmqSource(ADDRESS, socket="pull", idle_timeout=20, **settings)
 
 
-def rate_from(sender, graph, halves=8):
+def rate_from(sender, *blocks, halves=8, **settings):
     """The best over a few half seconds, after the queues have filled."""
-    marks = []
+    marks, receiver = [], source(**settings)
     with peer(sender):
-        for chunk in graph:
+        for _ in Flowgraph(receiver, *blocks):
             if not marks or time.perf_counter() > marks[-1][1] + 0.5:
-                marks.append((chunk.stop * chunk.decimation, time.perf_counter()))
+                marks.append((receiver.position, time.perf_counter()))
             if len(marks) > halves:
                 break
     counts, seconds = np.diff(marks, axis=0).T
@@ -60,9 +61,9 @@ def main():
     blocks = x.size / best_times({0: lambda: (ArraySource(x) | Scaler() | Entropy()).run()})[0]
     with peer("their_sender"), peer("their_receiver") as receiver:
         theirs = float(receiver.stdout.readline())
-    ours = rate_from("our_sender", source())
-    link = rate_from("their_sender", source())
-    whole = rate_from("their_sender", source() | Scaler() | Entropy())
+    ours = rate_from("our_sender")
+    link = rate_from("their_sender")
+    whole = rate_from("their_sender", Scaler(), Entropy())
 
     heading("Sockets", "Path", "Million samples/s", "Ratio")
     row("GNU Radio's sink to its source", theirs / 1e6, "")

@@ -8,10 +8,9 @@ from pathlib import Path
 from benchmarks.breadth.features import RATE
 from benchmarks.breadth.inputs import feeding
 from benchmarks.commands import command
-from benchmarks.sockets import GNURADIO, rate_from, source
+from benchmarks.sockets import GNURADIO, rate_from
 from benchmarks.timing import best_times, heading, noise, row
 from renyiflow.blocks import ArraySource, Stack
-from renyiflow.flowgraphs import Flowgraph
 
 SAMPLES = 1 << 22
 
@@ -42,9 +41,7 @@ def rates(feature, folder):
     }
     array, flowgraph = (x.size / took for took in best_times(calls, seconds=0.6).values())
     doubled = [Stack(lambda x: x, lambda x: x[:, ::-1])] * (feature.least_channels - 1)
-    socket = rate_from(
-        "our_sender", Flowgraph(source(rate=RATE), *doubled, feature.block(x)), halves=4
-    )
+    socket = rate_from("our_sender", *doubled, feature.block(x), halves=4, rate=RATE)
     return (
         array,
         flowgraph,

@@ -46,9 +46,10 @@ class Source(Block):
 
     def length_for(self, channels: int) -> int:
         """How many samples of each channel to put in a chunk."""
-        # Short rows are slow, so many channels get larger chunks.
+        # Short rows are slow, so many channels get larger chunks. They stay under 32 MiB, from
+        # which glibc asks the system for fresh pages every time.
         return self.chunk_length or max(
-            CHUNK_SAMPLES // channels, min(4 * CHUNK_SAMPLES // channels, 1024), 64
+            CHUNK_SAMPLES // channels, min(3 * CHUNK_SAMPLES // channels, 1024), 64
         )
 
     def skip_to(self, index: int) -> None:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from renyiflow.devices import is_on_gpu
 from renyiflow.errors import FormatError
-from renyiflow.numerics.ordering import row_major
 from renyiflow.numerics.samples import interleaved
 
 _NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
@@ -78,16 +77,14 @@ class Datatype:
         """The reverse. Integer formats saturate beyond ±1, and have 0 for NaN."""
         if (samples.dtype.kind == "c") != self.is_complex:
             raise FormatError(f"{samples.dtype} samples cannot be written as {self.description}")
-        values = row_major(samples.T, np.result_type(samples.dtype, np.float32)).reshape(-1)
-        values = values.view(values.real.dtype)
-        if self.part.kind == "f":
+        is_float, axes = self.part.kind == "f", 1 + self.is_complex
+        real = self.part if is_float else np.result_type(samples.real, self.part, np.float32)
+        values = interleaved(samples.T, axes, real.newbyteorder("=")).reshape(-1)
+        if is_float:
             return values.astype(self.part, copy=False).view(np.uint8).data
         from renyiflow.numerics.fixed_point import to_integers
 
-        out, real = (
-            np.empty(len(values), self.part.newbyteorder("=")),
-            np.result_type(values, self.part),
-        )
+        out = np.empty(len(values), self.part.newbyteorder("="))
         half, offset = real.type(self._half), real.type(self._half * (self.part.kind == "u"))
-        to_integers(interleaved(values, 1, real), half, offset, out)
+        to_integers(values, half, offset, out)
         return out.astype(self.part, copy=False).view(np.uint8).data

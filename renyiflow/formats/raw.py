@@ -77,6 +77,8 @@ class StoredRecording(RawRecording):
         extents: Sequence[Extent] = (Extent(0, 0),),
         trailer: int = 0,
     ) -> Self:
+        blob, origin = blob.in_place()
+        extents = [Extent(position, origin + offset) for position, offset in extents]
         recording = cls(
             name=str(blob.path),
             files=[blob.path],

@@ -29,6 +29,13 @@ class Blob:
     def of(cls, path: Path) -> Self:
         return cls(path, path.stat().st_size)
 
+    def in_place(self) -> tuple["Blob", int]:
+        """A blob that ends in the same bytes, and where they begin. `tarfile` would copy them."""
+        member = self.member
+        if not isinstance(member, tarfile.TarInfo) or self.is_compressed or member.issparse():
+            return self, 0
+        return Blob(self.path, member.offset_data + self.size), member.offset_data
+
     @contextlib.contextmanager
     def open(self) -> Iterator[Any]:
         """As a binary file."""

@@ -36,7 +36,7 @@ from renyiflow.numerics.samples import (
     warn_if_transposed,
 )
 from renyiflow.numerics.simd import LANES
-from renyiflow.numerics.threads import TILE_SAMPLES, run_by_channel
+from renyiflow.numerics.threads import TILE_SAMPLES, run_by_rows
 from renyiflow.rules import peak
 
 _COUNT, _PAIRS, _SKIPPED = range(3)  # a channel's totals; pairs are i ≠ j, in units of κ(0)
@@ -108,14 +108,18 @@ class ExactEntropy:
             self._require_room([out.shape[1]] * len(out))
         steps = None if step is None else as_steps(to_host(step), rows)
 
-        def work(row: int) -> None:
+        def work(some: slice) -> None:
             for start in range(0, out.shape[1], TILE_SAMPLES):
                 times = slice(start, start + TILE_SAMPLES)
-                points = as_points(rows[row, ..., times])
-                known = None if steps is None else steps[row, ..., times]
-                self._channels[row].update(points, known, self._self_terms, out[row, times])
+                tile = rows[some, ..., times]
+                points = as_points(tile.reshape(-1, tile.shape[-1]))
+                for row, own in enumerate(
+                    points.reshape(len(tile), -1, tile.shape[-1]), some.start
+                ):
+                    known = None if steps is None else steps[row, ..., times]
+                    self._channels[row].update(own, known, self._self_terms, out[row, times])
 
-        run_by_channel(work, *out.shape)
+        run_by_rows(work, *out.shape)
         return entropies[..., keep]
 
     def _fresh_channel(self, axes: int, dimensions: int) -> "_Channel | JointChannel":
@@ -195,7 +199,7 @@ class _Channel:
             count, is_due = (
                 self.reservoir.take(points[:, done:]) if self.reservoir else (len(out), 0)
             )
-            some = np.require(points[:, done : done + count], requirements=("C", "W"))
+            some = np.ascontiguousarray(points[:, done : done + count])
             self._advance(some, self_terms, out[done : done + count])
             done += count
             if is_due and self.reservoir:

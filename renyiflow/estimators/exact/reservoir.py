@@ -9,7 +9,7 @@ from renyiflow.numerics.samples import Array, valid_mask
 
 _MOST = 4096  # points. Then half are dropped
 _RECENT = 257  # samples in a row, in which to look for a quantiser's step
-_MOST_WAITING = 1024  # samples
+_MOST_WAITING = 4096  # samples
 _REVIEW = 4096  # samples between reviews, held to between 32 and 256 new points
 
 
