@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from typing import Required, TypedDict, cast
 
-COUNTED_KINDS = "signal", "clipping", "stuck", "gap", "invalid"  # an onset counts once it has ended
+COUNTED_KINDS = "signal", "clipping", "stuck", "gap", "invalid"
 
 
 class Event(TypedDict, total=False):
@@ -43,6 +43,14 @@ class Event(TypedDict, total=False):
 def is_signal(event: Event) -> bool:
     """Whether it tells of a signal, or of the onset of one, and not of a fault."""
     return event["kind"] in ("signal", "onset")
+
+
+def count_kinds(events: Iterable[Event], counts: dict[str, int]) -> dict[str, int]:
+    """Add them to the counts. An onset is left out, as its signal counts once it has ended."""
+    for event in events:
+        if (kind := event["kind"]) != "onset":
+            counts[kind] = counts.get(kind, 0) + 1
+    return counts
 
 
 def unfinished(events: Iterable[Event]) -> tuple[Event, ...]:

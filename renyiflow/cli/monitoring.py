@@ -15,7 +15,7 @@ from renyiflow.cli import running, streams
 from renyiflow.cli.messages import counted, say
 from renyiflow.cli.options import Detection, Outputs, Streams
 from renyiflow.errors import ParameterError
-from renyiflow.events import from_line
+from renyiflow.events import count_kinds, from_line
 from renyiflow.flowgraphs import Block, Chunk, Source
 from renyiflow.formats import sigmf
 from renyiflow.storage.output import STANDARD_OUTPUT
@@ -33,9 +33,7 @@ class _Census(Block):
         self.frames, self.is_searched = 0, False
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
-        for event in chunk.events:
-            if event["kind"] != "onset":  # its signal is counted when it ends
-                self.kinds[event["kind"]] = self.kinds.get(event["kind"], 0) + 1
+        count_kinds(chunk.events, self.kinds)
         self.frames += chunk.length
         self.is_searched |= chunk.stream.is_searched
         yield chunk
@@ -91,7 +89,7 @@ def _page_for(sources: list[Source], listen: str | None, title: str, options: St
 
 
 def view(name: str, detection: Detection, listen: str | None, options: Streams) -> None:
-    sources = streams.sources_for([name], options)
+    sources, options = streams.sources_for([name], options)
     if sources[0].is_live:
         raise ParameterError(f"view is for recordings: for {name}, use monitor --web")
     monitor = blocks.Monitor(**settings_for(detection))
@@ -138,7 +136,7 @@ def watch(inputs: list[str], detection: Detection, outputs: Outputs, options: St
     targets = outputs.events or ["-"]
     addresses = (name for name in (*targets, outputs.output or "") if streams.is_address(name))
     streams.check_sockets(options, inputs, next(addresses, None))
-    sources = streams.sources_for(inputs, options)
+    sources, options = streams.sources_for(inputs, options)
     is_live, title, census = streams.are_live(inputs), streams.title_for(inputs), _Census()
 
     # On a terminal, events scroll by above the view instead of being written through it.

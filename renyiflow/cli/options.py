@@ -42,6 +42,12 @@ Inputs = Annotated[
     ),
 ]
 Checkpoint = Annotated[Path | None, _option("FILE", "Save progress here, and resume if it exists.")]
+Columns = Annotated[
+    str | None, _option("A,B", "Use only these channels, by name or by number from 0.")
+]
+Listen = Annotated[
+    str | None, _option("HOST:PORT", "Where to serve the page.  [default: 127.0.0.1:8642]")
+]
 DeviceName = Annotated[str, _option("cpu|cuda|auto", "Where to compute.  [default: cpu]")]
 
 
@@ -83,9 +89,7 @@ class Streams(FileOptions):
     """A command with a parameter of this type gets each field as an option; see `with_groups`."""
 
     samples: Annotated[int | None, _option("N", "Stop after N samples.", min=1)] = None
-    columns: Annotated[
-        str | None, _option("A,B", "Use only these channels, by name or by number from 0.")
-    ] = None
+    columns: Columns = None
     idle_timeout: Annotated[
         float | None, _option("S", "Stop after S seconds of silence on a socket.")
     ] = None
@@ -210,9 +214,7 @@ class Outputs:
     web: Annotated[
         bool, Option("--web", help="Serve a live page, and Prometheus metrics at /metrics.")
     ] = False
-    listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Serve them here.  [default: 127.0.0.1:8642]")
-    ] = None
+    listen: Listen = None
     checkpoint: Checkpoint = None
 
 

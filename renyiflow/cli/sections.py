@@ -19,12 +19,18 @@ _FEW = 12  # options, which need no headings
 class SectionedCommand(TyperCommand):
     """The options that are under no heading matter most, and come first."""
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (each for each in self.params if each.param_type_name == "argument")
+        return [*(str(each.metavar) for each in arguments), "[OPTIONS]"]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[Any]] = {key: [] for key in ("Arguments", "Options", *_SECTIONS)}
         for each in (parameters := self.get_params(ctx)):
             heading = _HEADINGS.get(each.name or "") if len(parameters) > _FEW else None
-            usual = "Arguments" if each.param_type_name == "argument" else "Options"
-            sections[heading or usual] += filter(None, [each.get_help_record(ctx)])
+            if each.param_type_name == "argument":  # Typer would add its Python type
+                sections["Arguments"].append((each.metavar, getattr(each, "help", None) or ""))
+            else:
+                sections[heading or "Options"] += filter(None, [each.get_help_record(ctx)])
         for heading, records in sections.items():
             if records:
                 with formatter.section(heading):

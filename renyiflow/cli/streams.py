@@ -1,5 +1,6 @@
 """The sources and sinks that names and options stand for."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -59,14 +60,19 @@ def check_sockets(options: Streams, inputs: list[str], output: str | None) -> No
             )
 
 
-def sources_for(inputs: list[str], options: Streams, device: Any = "cpu") -> list[Source]:
-    """A lone table is told of the columns that are named, so that the others may hold anything."""
+def sources_for(
+    inputs: list[str], options: Streams, device: Any = "cpu"
+) -> tuple[list[Source], Streams]:
+    """With the options that are left for the rest of the flowgraph.
+
+    A lone table picks its named columns by itself, so that the others may hold anything.
+    """
     names = options.chosen_columns
     is_by_name = names and not any(name.isdecimal() or name.endswith(" MHz") for name in names)
     if is_by_name and len(inputs) == 1 and is_table(Path(inputs[0])):
-        options.columns = None
-        return [blocks.FileSource(inputs[0], **options.for_reader(), columns=names)]
-    return [source_for(name, options, device) for name in inputs]
+        table = blocks.FileSource(inputs[0], **options.for_reader(), columns=names)
+        return [table], dataclasses.replace(options, columns=None)
+    return [source_for(name, options, device) for name in inputs], options
 
 
 def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:

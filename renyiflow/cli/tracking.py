@@ -75,7 +75,7 @@ def track(
     if plot:
         sinks.append(PlotSink(plot, streams.title_for(inputs), force=options.force))
 
-    sources: list[Source] = streams.sources_for(inputs, options, device)
+    sources, options = streams.sources_for(inputs, options, device)
     introductions, rest, counter = sources[:], [*before, entropy], entropy.estimator
     if cluster != Cluster():
         counter = _shared_out(sources, stages, options, cluster)

@@ -1,6 +1,5 @@
 """Runs the monitor over a folder, with a task for each file."""
 
-import collections
 import contextlib
 import logging
 import math
@@ -19,7 +18,7 @@ from renyiflow.blocks.monitor.monitor import shortfall
 from renyiflow.cluster.connecting import Scheduler, check_choice, connected
 from renyiflow.cluster.ledger import Ledger, Report, stamps
 from renyiflow.errors import ClusterError, FormatError, ParameterError, explain
-from renyiflow.events import Event, as_lines
+from renyiflow.events import Event, as_lines, count_kinds
 from renyiflow.flowgraphs.parameters import describe
 from renyiflow.formats import sigmf, storage
 from renyiflow.formats.datatypes import Datatype
@@ -215,7 +214,7 @@ def _watch(file: str, folder: Path, reader: dict[str, Any], settings: dict[str, 
         logging.getLogger("renyiflow").removeHandler(listener)
     report.samples = source.length or 0
     report.seconds = report.samples / source.rate if source.rate else None
-    report.events = dict(collections.Counter(e["kind"] for e in events if e["kind"] != "onset"))
+    report.events = count_kinds(events, {})
     report.warnings += filter(None, [shortfall(frames)])
     return report, before, as_lines(events)
 

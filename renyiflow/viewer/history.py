@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from renyiflow.events import COUNTED_KINDS, Event
+from renyiflow.events import COUNTED_KINDS, Event, count_kinds
 from renyiflow.flowgraphs import Block, Chunk
 from renyiflow.numerics.samples import Array
 
@@ -34,9 +34,7 @@ class History(Block):
         return int(self._sums.shape[1])
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
-        for event in chunk.events:
-            if event["kind"] != "onset":
-                self.counts[event["kind"]] = self.counts.get(event["kind"], 0) + 1
+        count_kinds(chunk.events, self.counts)
         self.events += chunk.events
         if chunk.length:
             self._add(chunk)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-from renyiflow.events import COUNTED_KINDS, Event, is_signal
+from renyiflow.events import COUNTED_KINDS, Event, count_kinds, is_signal
 from renyiflow.viewer.timeline import NOMINAL_RATE, Timeline
 
 MOST_EVENTS = 50_000
@@ -40,9 +40,8 @@ class Journal:
             with self._lock:
                 self._events.append(event)
                 self.total += 1
-            if (kind := event["kind"]) != "onset":
-                self.counts[kind] = self.counts.get(kind, 0) + 1
-            self.lost += event.get("samples") or 0 if kind == "gap" else 0
+            count_kinds([event], self.counts)
+            self.lost += event.get("samples") or 0 if event["kind"] == "gap" else 0
 
     def after(self, number: int, most: int) -> tuple[int, list[dict[str, Any]]]:
         """Those from this number on that are still held, and the number of the next."""

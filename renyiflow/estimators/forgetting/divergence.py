@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from renyiflow.devices import Device, is_on_gpu, namespace, to_host
 from renyiflow.errors import ParameterError, require_count
 from renyiflow.estimators.forgetting import divergence_kernels, guarded
+from renyiflow.estimators.forgetting.group_loop import kernel_for
 from renyiflow.estimators.forgetting.memory import Memory
 from renyiflow.estimators.forgetting.reference import Reference
 from renyiflow.estimators.forgetting.streaming import Streaming
@@ -34,7 +35,7 @@ class _DivergenceConfig(guarded.Config):
     sums_for_each_lag: ClassVar = 2
 
     def kernel(self, axes: int, dimensions: int) -> Callable[..., None]:
-        return divergence_kernels.divergence_for(axes)
+        return kernel_for(divergence_kernels.divergence, axes, 1)
 
     def settings(self, shape: tuple[int, int, int], itemsize: int) -> Settings:
         # A stream far wider than the kernel may have no pair that meets. Half a pair stands in.
@@ -48,7 +49,7 @@ class _InformationConfig(guarded.Config):
     has_pairs_on_gpu: ClassVar = True
 
     def kernel(self, axes: int, dimensions: int) -> Callable[..., None]:
-        return divergence_kernels.information_for(axes)
+        return kernel_for(divergence_kernels.information, axes, 2)
 
     def default_sigma(self, axes: int, dimensions: int) -> float:
         return INFORMATION_SIGMAS[axes]

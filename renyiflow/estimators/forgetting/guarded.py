@@ -11,6 +11,7 @@ import numpy as np
 
 from renyiflow.errors import require_count, require_positive
 from renyiflow.estimators.forgetting import kernels, lags
+from renyiflow.estimators.forgetting.group_loop import kernel_for
 from renyiflow.estimators.forgetting.memory import Memory
 from renyiflow.estimators.forgetting.reference import Reference
 from renyiflow.numerics import groups
@@ -52,7 +53,7 @@ class Config:
         )
 
     def kernel(self, axes: int, dimensions: int) -> Callable[..., None]:
-        return kernels.kernel_for(axes, dimensions > 1)
+        return kernel_for(kernels.entropy, axes, 1 if dimensions == 1 else None)
 
     def default_sigma(self, axes: int, dimensions: int) -> float:
         """The kernel's width, as a fraction of the tracked deviation.
@@ -160,19 +161,16 @@ class CpuEngine:
         scratch = np.empty(memory.history.shape[1], self._real), np.empty(2 * GROUP)
         state, row = tuple(vars(memory).values()), rows.start if row is None else row
         reference = self._config.reference
-        references = [reference.of(rows, self._real)] if reference else []
+        given = reference.of(rows, self._real) if reference else _NO_STEPS
         for start in range(times.start, times.stop, _LONGEST_COPY):
             stop = min(start + _LONGEST_COPY, times.stop)
-            steps = _NO_STEPS
             if call.steps is not None:
-                steps = np.array(call.steps[rows, :, start:stop], float, order="C")
+                given = np.array(call.steps[rows, :, start:stop], float, order="C")
             kept = call.kept
             parts = interleaved(call.samples[rows, :, start:stop], self._axes, self._real)
-            samples = parts, steps, call.out[rows]
+            samples = parts, given, call.out[rows]
             place = row, kept.start - start, kept.stop - start, kept.step
-            self._kernel(
-                samples, place, state, tuple(self._plan), scratch, self._numbers, *references
-            )
+            self._kernel(samples, place, state, tuple(self._plan), scratch, self._numbers)
 
     def _share_out(self, call: "_Call", count: int) -> None:
         """Cut each of a few long channels in time.
