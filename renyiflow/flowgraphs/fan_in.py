@@ -10,7 +10,7 @@ from renyiflow.errors import WiringError
 from renyiflow.events import Event, is_signal
 from renyiflow.flowgraphs.chunk import Chunk, in_order
 from renyiflow.flowgraphs.clock import Clock
-from renyiflow.flowgraphs.contract import walk
+from renyiflow.flowgraphs.contract import Node, walk
 from renyiflow.flowgraphs.ends import Source
 from renyiflow.flowgraphs.graph import Branched, Link
 from renyiflow.flowgraphs.stream import Stream, Tag, stacked
@@ -19,6 +19,11 @@ from renyiflow.state import Stateful
 
 MAX_BACKLOG_BYTES = 1 << 30  # how far one input of a fan-in may run ahead of another
 MAX_SKEW = 1 << 24  # samples between the starts of inputs that can be counting alike
+_AHEAD = 256, 1 << 26  # chunks and bytes that a live input is read on for, while another waits
+
+
+def _is_live(branch: Node) -> bool:
+    return any(isinstance(block, Source) and block.is_live for block in walk(branch))
 
 
 class _Input(Stateful):
@@ -35,6 +40,14 @@ class _Input(Stateful):
         self.events: list[Event] = []
         self.has_ended = False
         self.clock = Clock()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(chunk.samples.nbytes for chunk in self.backlog)
+
+    @property
+    def has_room(self) -> bool:
+        return not self.has_ended and len(self.backlog) < _AHEAD[0] and self.nbytes < _AHEAD[1]
 
     def hold(self, chunk: Chunk) -> None:
         self.tags += chunk.tags
@@ -96,16 +109,27 @@ class FanIn(Branched):
     def generate(self) -> Iterator[Chunk | None]:
         streams = [branch.generate() for branch in self._branches]
         turns = itertools.cycle(enumerate(self._inputs))
+        live = [at for at, each in enumerate(self._branches) if _is_live(each)]
         while not self.finished:
             behind = next(at for at, each in turns if not each.backlog)
-            for chunk in streams[behind]:
-                if chunk is None:
-                    break
-                self._hold(behind, chunk)
-            else:
-                self._finish(behind)
+            # While it waits, other live inputs must still be read, and must find their senders.
+            if not self._pull(behind, streams[behind]) and behind in live:
+                for at in live:
+                    if at != behind and self._inputs[at].has_room:
+                        self._pull(at, streams[at])
             yield from self._release()
             yield None
+
+    def _pull(self, index: int, stream: Iterator[Chunk | None]) -> bool:
+        """Give an input one turn. Returns False if it is waiting."""
+        has_come = False
+        for chunk in stream:
+            if chunk is None:
+                return has_come
+            self._hold(index, chunk)
+            has_come = True
+        self._finish(index)
+        return True
 
     def work(self, chunk: Chunk) -> Iterator[Chunk]:
         self._events += chunk.events  # or each branch would bring a copy of them
@@ -131,7 +155,7 @@ class FanIn(Branched):
         self._inputs[index].has_ended = True
 
     def _hold(self, index: int, chunk: Chunk) -> None:
-        if sum(held.samples.nbytes for held in self._inputs[index].backlog) > MAX_BACKLOG_BYTES:
+        if self._inputs[index].nbytes > MAX_BACKLOG_BYTES:
             raise WiringError(
                 f"{self._branches[index]} is over {MAX_BACKLOG_BYTES >> 20:,} MiB ahead of the "
                 f"other inputs of {self}"

@@ -90,6 +90,7 @@ class LiveSource(Source):
 
     def generate(self) -> Iterator[Chunk | None]:
         heard, has_spoken, has_heard = time.monotonic(), False, False
+        missed_since = heard
         while True:
             for chunk in self.receive():
                 yield chunk
@@ -102,7 +103,10 @@ class LiveSource(Source):
             if silence > SPEAK_AFTER and not has_spoken:
                 logger.info("waiting for %s from %s", self.awaited, self.address)
                 has_spoken = True
-            if silence > _EXCUSED_AFTER and self.has_begun:
+            # If all have gone, they may share a sender, and be about to come back together.
+            if self.is_connected or not self._reached():
+                missed_since = time.monotonic()
+            elif self.has_begun and time.monotonic() > missed_since + _EXCUSED_AFTER:
                 yield from self._stand_in()
             yield None
 

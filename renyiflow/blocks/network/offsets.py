@@ -1,12 +1,15 @@
 """What the offsets in GNU Radio's tag header tell a source: where it is, and what it is reading."""
 
 import collections
+import math
+import time
 from typing import ClassVar
 
 from renyiflow.flowgraphs.fan_in import MAX_SKEW
 from renyiflow.state import Stateful
 
 _MOST_MISMATCHES = 8
+_TOGETHER = 2.0  # seconds, within which the sockets of one sender all see that it has restarted
 
 
 class Numbering(Stateful):
@@ -23,6 +26,15 @@ class Numbering(Stateful):
         self.from_zero = from_zero
         self._shift: int | None = None if from_zero else 0  # from offsets to indices
         self._expected = self._restarts = 0
+        self._restarted_at = -math.inf
+
+    @property
+    def _leader(self) -> "Numbering":
+        return max(self.fellows, key=lambda fellow: fellow._restarts)
+
+    def part_ways(self) -> None:
+        """The restarts that the others have seen so far were not of this one's sender."""
+        self._restarts = self._leader._restarts
 
     def index_of(self, offset: int) -> int | None:
         return None if self._shift is None else offset + self._shift
@@ -30,6 +42,8 @@ class Numbering(Stateful):
     def passed(self, offset: int) -> None:
         """Note the offset that should come next."""
         self._expected = offset
+        if self.fellows[1:] and time.monotonic() > self._leader._restarted_at + _TOGETHER:
+            self.part_ways()
 
     def skip(self, count: int) -> None:
         """Note that so many more are known to have been sent."""
@@ -46,11 +60,11 @@ class Numbering(Stateful):
 
     def adjust(self, offset: int, position: int, was_cut_off: bool) -> bool:
         """Choose a new shift if the sender has started again, and say whether it has."""
-        leader = max(self.fellows, key=lambda fellow: fellow._restarts)
+        leader = self._leader
         is_led = leader._restarts > self._restarts
         if self._shift is not None and offset >= self._expected and not (was_cut_off and is_led):
             return False
-        self._restarts += 1
+        self._restarts, self._restarted_at = self._restarts + 1, time.monotonic()
         theirs = leader.index_of(offset) if is_led else None
         can_follow = theirs is not None and abs(theirs - position) < MAX_SKEW
         self._shift = leader._shift if can_follow else position - offset

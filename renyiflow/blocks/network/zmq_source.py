@@ -209,6 +209,11 @@ class ZmqSource(Receiver):
         if not any(each.from_zero for each in numberings):
             self._numbering.fellows = numberings
 
+    def _stand_in(self) -> Iterator[Chunk]:
+        for chunk in super()._stand_in():
+            self._numbering.part_ways()
+            yield chunk
+
     def sender_left(self) -> None:
         self._has_headers, self._unseen_loss = None, "the connection was lost"
 

@@ -13,7 +13,7 @@ import zmq
 from numpy.testing import assert_array_equal
 
 from renyiflow import blocks as b
-from renyiflow.blocks.network import endpoint, live, sending
+from renyiflow.blocks.network import endpoint, live, offsets, sending
 from renyiflow.blocks.network.live import Losses
 from renyiflow.errors import FormatError, ParameterError, WiringError
 from renyiflow.flowgraphs import Chunk, Tag
@@ -330,6 +330,20 @@ def test_a_sender_that_has_gone_holds_up_no_other(pool, bare, order, taps, monke
     assert_array_equal(gone[:14], range(14))
     assert np.isnan(gone[20:100]).all()
     assert_array_equal(np.diff(gone[120:]), 1)
+
+
+def test_separate_senders_restart_at_different_times_with_nothing_lost(pool, bare, monkeypatch):
+    monkeypatch.setattr(offsets, "_TOGETHER", 0)
+    addresses = free_address(), free_address()
+    early = [frame(0, 100), frame(0, 100), frame(100, 100)]
+    pool.submit(feed, bare, addresses[0], early)
+    late = pool.submit(feed, bare, addresses[1], [frame(0, 100)])
+
+    def restart(chunk):
+        late.result().send(frame(100 if chunk.stop == 100 else 0, 100))
+
+    received = collect(b.Stack(*map(source, addresses)) | b.Callback(restart), 300)
+    assert_array_equal(received.samples, [np.r_[0:100, 0:200], np.r_[0:200, 0:100]])
 
 
 def test_a_second_sender_is_not_mixed_in(pool, address):
