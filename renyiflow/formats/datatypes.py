@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from renyiflow.devices import is_on_gpu
 from renyiflow.errors import FormatError
-from renyiflow.numerics.samples import interleaved
+from renyiflow.numerics.samples import fits_float32, interleaved
 
 _NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
 COMMON_NAMES = "cu8, cs8, cs16, cf32, f32"
@@ -60,8 +59,11 @@ class Datatype:
 
     def _scaled(self, integers: NDArray[Any], real: np.dtype[Any]) -> NDArray[Any]:
         step, offset = real.type(1 / self._half), real.type(self.part.kind == "u")
-        if is_on_gpu(integers):
-            return integers.astype(real) * step - offset  # type: ignore[no-any-return]
+        if not isinstance(integers, np.ndarray):  # on a GPU
+            out = integers.astype(real)
+            out *= float(step)
+            out -= float(offset)
+            return out
         from renyiflow.numerics.fixed_point import to_floats  # Numba would slow `info`'s start
 
         out = np.empty(len(integers), real)
@@ -78,7 +80,8 @@ class Datatype:
         if (samples.dtype.kind == "c") != self.is_complex:
             raise FormatError(f"{samples.dtype} samples cannot be written as {self.description}")
         is_float, axes = self.part.kind == "f", 1 + self.is_complex
-        real = self.part if is_float else np.result_type(samples.real, self.part, np.float32)
+        is_narrow = fits_float32(samples.dtype) and fits_float32(self.part)
+        real = self.part if is_float else np.dtype(np.float32 if is_narrow else np.float64)
         values = interleaved(samples.T, axes, real.newbyteorder("=")).reshape(-1)
         if is_float:
             return values.astype(self.part, copy=False).view(np.uint8).data

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import io
 import lzma
 import tarfile
 import zipfile
@@ -105,7 +106,7 @@ class Archive:
                 if self._is_zip:
                     found[PurePosixPath(entry.filename)] = Blob(path, entry.file_size, entry, True)
                 elif entry.isreg():
-                    is_compressed = path.suffix.lower() != ".sigmf"
+                    is_compressed = not isinstance(reader.fileobj, io.BufferedReader)
                     found[PurePosixPath(entry.name)] = Blob(path, entry.size, entry, is_compressed)
         return found
 

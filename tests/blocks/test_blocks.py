@@ -223,3 +223,14 @@ def test_many_channels_are_interleaved(shape):
     assert_array_equal(np.load("x.npy"), x)
     assert_array_equal(np.fromfile("x", np.uint8), x.T.ravel() * 128 + 128)
     assert_array_equal(np.loadtxt("x.csv", delimiter=",", skiprows=1)[:, 1:], x.T)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", np.longdouble])
+@pytest.mark.parametrize("stored", ["u1", "<i2", ">i2", "<i4"])
+def test_integer_formats_round_and_saturate(stored, dtype, folder):
+    x, limits = np.array([0.25, -0.5, 3, -3, np.nan, -np.inf], dtype), np.iinfo(stored)
+    name = f"r{stored[-2]}{limits.bits}" + "_be" * (">" in stored)
+    (b.ArraySource(x) | b.RawSink("a.bin", name)).run()
+    half, middle = 2 ** (limits.bits - 1), (limits.min + limits.max + 1) // 2
+    expected = [middle + half // 4, middle - half // 2, limits.max, limits.min, middle, limits.min]
+    assert np.fromfile("a.bin", stored).tolist() == expected

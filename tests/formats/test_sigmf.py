@@ -155,6 +155,12 @@ def test_an_archive_of_several_is_read_in_place():
     assert set(Path().iterdir()) == before
 
 
+def test_an_archive_may_be_compressed_without_saying_so():
+    write_sigmf("a.sigmf.gz")
+    expected = read("a.sigmf.gz").samples
+    np.testing.assert_array_equal(read(Path("a.sigmf.gz").rename("b.sigmf")).samples, expected)
+
+
 @pytest.mark.parametrize("name", ["a.sigmf", "a.sigmf.gz", "a.sigmf.xz", "a.sigmf.zip"])
 def test_half_an_archive(name):
     write_sigmf(name)
