@@ -46,8 +46,14 @@ def measure(events: Events) -> Coverage:
 
 
 def _fault(kind: str, events: Events) -> Fault:
-    rows = events.of_kind(kind)
-    return Fault(kind, int(rows.sum()), float(events.length[rows & ~events.is_in_samples].sum()))
+    """A fault that went on was logged in parts, each of which starts where the last stopped."""
+    is_ours = events.of_kind(kind)
+    rows, channels = np.flatnonzero(is_ours), np.nan_to_num(events.channel)
+    rows = rows[np.lexsort((events.start[rows], channels[rows], events.clock[rows]))]
+    is_part = events.indices[rows[1:], 0] == events.indices[rows[:-1], 1]
+    is_part &= (np.diff(channels[rows]) == 0) & (np.diff(events.clock[rows]) == 0) & (kind != "gap")
+    seconds = float(events.length[is_ours & ~events.is_in_samples].sum())
+    return Fault(kind, len(rows) - int(is_part.sum()), seconds)
 
 
 def _by_receiver(rows: Array, events: Events) -> list[Array]:

@@ -46,6 +46,7 @@ class Events(NamedTuple):
     log: Array  # a log shares its number with the parts that have been rotated out of it
     start: Array  # in UTC if that is known, else in seconds from the start, else in samples
     length: Array  # likewise
+    indices: Array  # (events, 2): its `start` and `stop`
     is_utc: Array
     is_in_samples: Array
     seconds: Array  # from the start of its run
@@ -95,6 +96,7 @@ def read(paths: Sequence[Path]) -> Events:
         length=np.where(
             is_in_samples, column("stop") - column("start"), np.nan_to_num(column("duration"))
         ),
+        indices=np.column_stack([column("start"), column("stop")]),
         is_utc=is_utc,
         is_in_samples=is_in_samples,
         seconds=seconds,

@@ -82,6 +82,12 @@ def test_faults_and_time_not_covered(run):
     assert "1 clipping (2 s), 1 gap (20 s)" in printed
 
 
+def test_the_parts_of_a_long_fault_count_once(run):
+    parts = [line("stuck", at, 60, channel=each) for at in range(0, 600, 60) for each in (0, 1)]
+    Path("a.jsonl").write_text("\n".join([*parts, line("stuck", 700, 60)]))
+    assert "3 stuck (21 min)" in run("report a.jsonl")[1]
+
+
 def test_text_stays_text(run):
     Path("a.jsonl").write_text(line("signal", 0, 1, name="=1+1<script>\x1b[2J"))
     assert emitters_in(run, "a.jsonl")[0]["name"].startswith("'=1+1")
