@@ -21,7 +21,9 @@ _PAUSE = 4096  # good samples that end clipping, or a run of invalid ones
 _LEAST_CLIPPED = 8
 _PEAK_LIFE = 1 << 16  # so that one spike does not hide a lower rail for good
 _SHORT_RUN, _STUCK_RATIO = 16, 16  # a run is stuck at 16 times the longest ordinary one, or 256
-_PROBATION = 256  # changes, before which nothing is known of a channel's ordinary runs
+# Changes, after which a channel's ordinary runs are known. With fewer, a run must be that much
+# longer to be stuck, and with under an eighth it never is.
+_PROBATION = 256
 _HALF_LIFE = 1 << 20  # of the memory of the longest run, in samples that vary
 _BURST = 1 << 18  # samples. Zeros after so short a stretch of signal are silence, and no fault
 _STRETCH = 128
@@ -72,6 +74,8 @@ def _end_chain(chain: Any, kind: int, row: int, found: list[Finding]) -> None:
 
 @inlined
 def _is_over(chain: Any, index: int, longest: int) -> Any:
+    # A part that is too slight to report would be lost.
+    longest = longest if chain.is_sure and chain.count >= _LEAST_CLIPPED else LONGEST
     return chain.count and (index - chain.stop >= _PAUSE or index - chain.start >= longest)
 
 
@@ -92,8 +96,9 @@ def _is_stuck(channel: Any, index: int) -> Any:
     )
     # A simulator sends exact zeros between its bursts.
     is_at_rest |= is_zero and channel.run_start - channel.longest_at < min(length, _BURST)
-    is_long = length >= _STUCK_RATIO * channel.longest_run
-    return is_long and channel.changes >= _PROBATION and not is_at_rest
+    known = min(channel.changes / _PROBATION, 1.0)
+    is_long = length * known >= _STUCK_RATIO * channel.longest_run
+    return is_long and known >= 1 / 8 and not is_at_rest
 
 
 @inlined

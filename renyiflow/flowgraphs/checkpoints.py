@@ -13,7 +13,7 @@ from renyiflow.flowgraphs.contract import Node, walk
 from renyiflow.flowgraphs.parameters import describe
 from renyiflow.storage.files import replacing
 
-VERSION = 3
+VERSION = 4
 
 
 def _saved_blocks(graph: Node) -> list[Node]:
@@ -65,7 +65,9 @@ def load(path: Path, graph: Node) -> None:
         else:
             states = migrations.from_version_1(blocks, encoded, arrays)
         for restoring, state in zip(blocks, states, strict=True):
-            restoring.restore(state)
+            restoring.restore(
+                migrations.from_version_3(restoring, state) if version == 3 else state
+            )
     except RenyiflowError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:

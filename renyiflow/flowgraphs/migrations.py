@@ -2,7 +2,8 @@
 
 Version 1 held each block's private attributes, and records by the order of their fields. Where
 today's state has no counterpart there, it is left to be learned again from the stream. Up to
-version 2, a `Monitor` had no `BandSearch` or `ChangeSearch`.
+version 2, a `Monitor` had no `BandSearch` or `ChangeSearch`. In version 3, the latter had at most
+two layers, and announced nothing in the second.
 """
 
 import math
@@ -41,6 +42,21 @@ def with_searches(saved: list[State], present: list[State]) -> list[State]:
             parents[-1][1] -= 1
         parents.append([place, block["parts"]])
     return saved
+
+
+def from_version_3(block: Node, old: State) -> State:
+    def layer(first: State, starts: State, seconds: State) -> State:
+        return {
+            "first": first,
+            "starts": starts,
+            # Of each open event's finding, the usual mean and deviation.
+            "normals": {each[1]: each[4][5:7] for each in first["open"] if each[1] in starts},
+            "seconds": {channel: layer(each, {}, {}) for channel, each in seconds.items()},
+            "announced": [],
+        }
+
+    is_search = "ChangeSearch" in (base.__name__ for base in type(block).__mro__)
+    return old | {"search": layer(**old["search"])} if is_search and old.get("search") else old
 
 
 def from_version_1(blocks: Sequence[Node], encoded: list[Any], arrays: list[Any]) -> list[State]:

@@ -52,7 +52,7 @@ class Stream:
     Attributes:
         rate: Samples a second, if known.
         decimation: How many of the source's samples each of these stands for.
-        delay: By how many of the source's samples filters have held the signal back.
+        delay: The filters' delay, in the source's samples.
         quantity: What the samples are, as sinks should label them.
         is_live: Whether the source cannot play them again.
         tuning: The frequency at the stream's centre in Hz, as it stood before the chunk's tags.

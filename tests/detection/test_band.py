@@ -329,6 +329,13 @@ def test_the_units_of_the_samples_do_not_matter(scenario, gain):
     np.testing.assert_allclose(spans(scaled), spans(usual), atol=50)
 
 
+@pytest.mark.parametrize(("cycles", "decibels", "is_told"), [(0, 30, 1), (0, 0, 0), (0.1, 30, 0)])
+def test_a_station_at_the_very_centre_earns_a_hint(cycles, decibels, is_told, rng, caplog):
+    with caplog.at_level("INFO"):
+        signals_in(tone(cycles, 400_000, decibels) + noise(400_000, rng), 1e6)
+    assert caplog.text.count("tune a little to one side") == is_told
+
+
 def test_loud_bursts_among_zeros(rng):
     x = np.zeros(600_000, np.complex64)
     x[100_000:150_000] = x[400_000:450_000] = flat(0, 0.6, 50_000, 186, rng)

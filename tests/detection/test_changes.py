@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from pathlib import Path
 
 import numpy as np
@@ -331,3 +332,89 @@ def test_a_live_sensor_that_fails_is_reported_while_it_is_down(value, kind, with
     assert np.diff([when for when, _ in told]).max() <= 70
     assert sum(event["samples"] for _, event in told) == 70_000
     assert [each["samples"] for each in events_of(b.ArraySource(x, 1.0))] == [70_000]
+
+
+def places(x, **settings):
+    events = events_of(b.ArraySource(x, **settings))
+    return sorted((each["start"], each["stop"]) for each in events)
+
+
+@pytest.mark.parametrize("length", [3000, 5000, 20_000])
+@pytest.mark.parametrize("change", [lambda x: x + 5, lambda x: 8 * x])
+def test_a_change_within_the_first_baseline_is_found_afterwards(change, length, rng):
+    burst, step = rng.normal(size=(2, length))
+    burst[500:700], step[1200:] = change(burst[500:700]), change(step[1200:])
+    np.testing.assert_allclose(places(burst), [(500, 700)], atol=16)
+    np.testing.assert_allclose(places(step), [(1200, min(length, 8192))], atol=16)
+    assert places(burst, chunk_length=700) == places(burst)
+
+
+@pytest.mark.parametrize("kind", STEADY)
+def test_looking_back_finds_nothing_in_what_is_steady(kind, rng):
+    assert not events_of(STEADY[kind]((100, 3000), rng))
+
+
+def stairs(rng):
+    x = rng.normal(size=30_000)
+    for start, step in (3000, 10), (9000, 300), (16_000, 5):
+        x[start:24_000] += step
+    return x
+
+
+def test_each_further_step_is_an_event_of_its_own(rng):
+    x = stairs(rng)
+    np.testing.assert_allclose(places(x), [(at, 24_000) for at in (3000, 9000, 16_000)], atol=8)
+    onsets = events_of(x, "onset")
+    assert {each["id"] for each in onsets} == {each["id"] for each in events_of(x)}
+    assert max(each["stop"] - each["start"] for each in onsets) <= 32
+    assert places(x, chunk_length=999) == places(x)
+
+
+def test_steps_on_top_of_each_other_survive_a_checkpoint(rng, folder):
+    def graph(length):
+        x[:length].tofile("x.f64")
+        return b.FileSource("x.f64") | b.Monitor() | b.EventSink("events.jsonl")
+
+    x = stairs(rng)
+    graph(18_000).run("checkpoint")
+    graph(30_000).run("checkpoint")
+    logged = map(json.loads, Path("events.jsonl").read_text().splitlines())
+    assert sorted((e["start"], e["stop"]) for e in logged if e["kind"] == "signal") == places(x)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_drift_is_one_event_however_far_it_goes(power, rng):
+    x = rng.normal(size=(10, 40_000))
+    x[:, 5000:] += 10 + 10 * (np.arange(35_000) / 8000) ** power
+    assert sorted(each["channel"] for each in events_of(x)) == [*range(10)]
+
+
+def test_a_sensor_that_sticks_early_is_reported(rng):
+    x = rng.normal(size=5000)
+    x[100:] = x[100]
+    assert [(e["start"], e["stop"]) for e in events_of(x, "stuck")] == [(100, 5000)]
+
+
+def test_scattered_clipping_is_not_lost_on_a_slow_live_stream(rng):
+    x = np.rint(46 * rng.normal(size=20_000)).clip(-127, 127) / 128
+    events = events_of(b.IterableSource([x], 1.0, live=True), "clipping")
+    assert sum(each["samples"] for each in events) >= np.sum(abs(x) == 127 / 128) - 10
+
+
+def test_a_slow_live_iterable_is_not_waited_on():
+    def readings():
+        for value in range(3):
+            time.sleep(0.15)
+            yield value
+
+    assert [chunk.length for chunk in b.IterableSource(readings(), live=True)] == [1, 1, 1]
+    assert [chunk.length for chunk in b.IterableSource(readings())] == [3]
+
+
+@pytest.mark.parametrize("start", range(3000, 3016, 3))
+def test_the_onset_of_a_large_step_names_the_mean(start, rng):
+    x = rng.normal(size=(20, 4000))
+    x[:, start:] += 20
+    assert {each["trigger"] for each in events_of(x, "onset") if each["stop"] > start + 3} <= {
+        "offset"
+    }

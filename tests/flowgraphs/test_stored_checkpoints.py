@@ -101,6 +101,26 @@ def test_version_3_resumes_to_the_output_of_an_unbroken_run(folder):
     assert resumed == expected
 
 
+def layers(length):
+    """Stored with a step open, and with a burst and a second step to come on top of it."""
+    x = np.random.RandomState(0).normal(size=24_000).astype(np.float32)
+    x[3000:21_000] += 10
+    x[12_000:13_000] += 8
+    x[17_000:21_000] += 20
+    x[:length].tofile("x.f32")
+    return b.FileSource("x.f32") | b.Monitor() | b.EventSink("layers.jsonl")
+
+
+@pytest.mark.parametrize("version", sorted(STORED.glob("layers-*")), ids=lambda path: path.name)
+def test_a_search_on_top_of_an_event_resumes(version, folder):
+    layers(24_000).run()
+    expected = outputs()
+    assert len(expected["layers.jsonl"]) == 6
+    shutil.copytree(version, folder, dirs_exist_ok=True)
+    assert layers(24_000).run("checkpoint").resumed
+    assert outputs() == expected
+
+
 def outputs():
     """The tracks, and where each logged event lies."""
     found = {path.name: np.load(path) for path in Path().glob("*.npy")}

@@ -123,7 +123,7 @@ class ChangeSearch(Searching):
     def _finish(self, is_last: bool = False) -> list[Event]:
         if not self._search:
             return []
-        changes = self._search.first.finish()
+        changes = self._search.finish()
         if is_last and not self._search.first.has_opened and not self.stopping.is_set():
             logger.warning("the samples ended before a baseline was complete, so none was tested")
         is_stopped = self.stopping.is_set()

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import numbers
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from renyiflow.flowgraphs.parameters import describe
 from renyiflow.numerics.samples import as_samples, warn_if_transposed
 
 _NUMBERS_AT_ONCE = 1024
+_PATIENCE = 0.1  # seconds, after which a live iterable is not waited on to fill a chunk
 _LONGER_ON_GPU = 16  # times, because a card gets through a usual chunk sooner than Python does
 
 
@@ -61,8 +63,9 @@ class ArraySource(Source):
 
 
 class IterableSource(Source):
-    """Plays an iterable of arrays, or of single numbers, which it gathers `chunk_length` at a time.
+    """Plays an iterable of arrays, or of single numbers.
 
+    It gathers `chunk_length` numbers at a time, by default 1,024, or what comes in 0.1 s if `live`.
     On resuming it skips the samples already seen, so the iterable must start from its beginning.
     A `live` one, such as a device's, is not skipped, and sinks keep what earlier runs wrote of it.
     """
@@ -80,14 +83,25 @@ class IterableSource(Source):
 
     def generate(self) -> Iterator[Chunk]:
         items, passed = iter(self._items), self.position if self.is_live else 0
+        due = time.monotonic() + _PATIENCE
         for item in items:
             if isinstance(item, numbers.Number):
-                item = [item, *itertools.islice(items, (self.chunk_length or _NUMBERS_AT_ONCE) - 1)]
+                item = self._gathered(item, items, due)
             samples = as_samples(item, may_stay_on_gpu=True)
             unseen = samples[..., self.position - passed :]
             passed += samples.shape[-1]
             if unseen.size:
                 yield self.emit(unseen.copy())  # drivers often fill the same buffer again
+            due = time.monotonic() + _PATIENCE
+
+    def _gathered(self, first: Any, items: Iterator[Any], due: float) -> list[Any]:
+        more = itertools.islice(items, (self.chunk_length or _NUMBERS_AT_ONCE) - 1)
+        if not self.is_live:
+            return [first, *more]
+        gathered = [first]
+        while time.monotonic() < due and (some := list(itertools.islice(more, 1))):
+            gathered += some
+        return gathered
 
     def parameters(self) -> dict[str, Any]:
         return {"rate": self.rate}

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import logging
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,10 @@ from renyiflow.dsp.framing import Grouper
 from renyiflow.numerics.samples import Array
 from renyiflow.state import State, records_by_name
 
+logger = logging.getLogger(__name__)
+
 _FEWEST_FRAMES = 4  # to make a first floor of
+_DOMINANT = 0.9  # of the power
 
 
 class Search:
@@ -101,6 +105,12 @@ class Search:
     def _begin(self) -> None:
         frames, powers = self._frames[: self._count], self._powers[: self._count]
         self.floor = NoiseFloor.opening(powers, frames, self._centre, self.quantiser)
+        at_centre = powers.take(self._centre + np.arange(-1, 2), axis=1, mode="wrap").sum(axis=1)
+        if np.mean((at_centre > _DOMINANT * powers.sum(axis=1)) & ~frames["is_constant"]) > 0.9:
+            logger.info(
+                "nearly all the power is at the tuned frequency, where it is taken for the "
+                "receiver's DC offset: if it is your signal, tune a little to one side"
+            )
         is_usable = ~self._is_stuck(frames)
         self._count = int(is_usable.sum())
         self._powers[: self._count], self._frames[: self._count] = (

@@ -75,7 +75,9 @@ def describe(samples: Array, baseline: np.void, variances: Array) -> Finding:
     # also lie further from their neighbours because they vary faster.
     growth = deviation / max(float(baseline["deviation"]), 1e-300)
     is_wider = growth > _WIDER if changes[TEST_OF == SPREAD] > 0 else growth < 1 / _WIDER
-    test = SPREAD if is_wider and scores[SPREAD] > scores[MEAN] else MEAN
+    # And so they do from the samples before a large step.
+    is_step = abs(mean - baseline["mean"]) > _PLAIN * max(deviation, baseline["deviation"])
+    test = SPREAD if is_wider and scores[SPREAD] > scores[MEAN] and not is_step else MEAN
     scores[SPECTRUM] = max(scores[SPECTRUM], scores[SPREAD] * (not is_wider))
     if scores[test] < _PLAIN or (test == MEAN and abs(mean - baseline["mean"]) < deviation / 8):
         test = int(np.argmax(scores))

@@ -61,7 +61,7 @@ class RecentSamples:
         held = self.position - self.origin
         return self.samples[:, max(held - count, 0) : held]
 
-    def between(self, channels: int | Array, first: int, stop: int) -> Array:
+    def between(self, channels: int | slice | Array, first: int, stop: int) -> Array:
         """With NaN for those that are invalid, or from before the stream."""
         some = self.samples[channels, max(first - self.origin, 0) : stop - self.origin]
         some = np.where(np.abs(some) < np.float64(LARGEST_SAMPLE), some, np.nan)

@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from renyiflow.detection.changes import baseline, features, measurement, windows
+from renyiflow.detection.changes import baseline, features, measurement, opening, windows
 from renyiflow.detection.changes.baseline import BASELINE, FEWEST, WINDOWS
 from renyiflow.detection.changes.features import FRAME, MEAN, SPREAD, TEST_OF, TESTS
 from renyiflow.detection.changes.measurement import Finding
@@ -44,6 +44,7 @@ class Change(NamedTuple):
     is_stuck: bool  # on one value, as the baseline would not be
     found_at: int = 0  # the index that had been reached when it was reported
     is_onset: bool = False  # it has just been noticed, and will be reported again
+    is_past: bool = False  # it lay in the first baseline, and was found by looking back
     is_lasting: bool = False  # it goes on, and is now the baseline
     is_cut_short: bool = False  # the samples ended before it was known to be over
 
@@ -71,6 +72,7 @@ class Search(Stateful):
             )
         affordable = _AFFORDABLE // channels // FRAME * FRAME
         self._reach = min(max(affordable, OPENING), _LONGEST_BASELINE)  # into the past
+        self._hindsight = min(4 * OPENING, self._reach)  # when the opening is itself tested
         self._opening = -(-given // FRAME) * FRAME or OPENING
         self._recent = RecentSamples(channels, self._opening - (given or OPENING))
         self._watches, self._baselines = np.zeros(channels, WATCH), np.zeros(channels, BASELINE)
@@ -84,8 +86,11 @@ class Search(Stateful):
         """Take (channels, time) samples from this index on."""
         found, piece = [], max(_PIECE // len(samples), self._reach)
         for first in range(0, samples.shape[1], piece):
+            before = self._recent.position
             self._recent.append(samples[:, first : first + piece], start + first, self._needed())
-            found += self._search()
+            if self._recent.position >= self._hindsight > before:
+                found += self._search(self._hindsight) + self._look_back(self._hindsight)
+            found += self._search(self._recent.position)
         return in_order(found)
 
     @property
@@ -103,8 +108,8 @@ class Search(Stateful):
         is_opening = self._watches["due"].min() <= self._opening
         return 3 * FRAME + (self._opening if is_opening else self._reach)
 
-    def _search(self) -> list[Change]:
-        watches, stop, found = self._watches, self._recent.position // FRAME * FRAME, []
+    def _search(self, position: int) -> list[Change]:
+        watches, stop, found = self._watches, position // FRAME * FRAME, []
         merge = self._settings.merge
         pauses = *(_PAUSES if merge is None else (merge, merge)), self._reach // 2
 
@@ -132,6 +137,40 @@ class Search(Stateful):
                 found += map(self._dated, settled)
             if not (stopped or is_due.any()):
                 return found
+
+    def _look_back(self, now: int) -> list[Change]:
+        """Test the first baseline, now that the samples after it have shown what is usual."""
+        if self._settings.baseline or now < OPENING + opening.FEWEST_LATER:
+            return []
+        samples, found = self._recent.between(slice(None), 0, now), list[Change]()
+        chance = self._settings.false_alarms / len(samples)
+        settings = self._settings._replace(
+            false_alarms=chance, baseline=opening.TRUSTED, settle=None
+        )
+        for channel in opening.suspects(samples[:, :OPENING], samples[:, OPENING:]).tolist():
+            search = Search(1, settings)
+            changes = search.update(samples[channel, None], 0) + search.finish()
+            # What goes on past the opening may have been reported already.
+            is_told = self._watches["is_open"][channel] or self._quiet[channel] > OPENING
+            starts = {
+                each.start
+                for each in changes
+                if not each.is_onset and (each.stop if is_told else each.start) < OPENING
+            }
+            found += (
+                each._replace(
+                    channel=channel,
+                    start=self._recent.index(each.start),
+                    stop=self._recent.stop_index(each.stop),
+                    found_at=self._recent.stop_index(now),
+                    is_lasting=each.is_cut_short and each.stop == now,
+                    is_cut_short=False,
+                    is_past=True,
+                )
+                for each in changes
+                if each.start in starts
+            )
+        return found
 
     def _dated(self, change: Change) -> Change:
         return change._replace(
@@ -263,7 +302,8 @@ class Search(Stateful):
         if not self._settings.baseline and 3 * FEWEST <= end < OPENING:
             self._opening = end // 3 // FRAME * FRAME
             self._watches["tested"] = self._watches["due"] = self._opening
-        found = in_order(self._search())
+        found = in_order(self._search(self._recent.position))
+        found += self._look_back(end) if end < self._hindsight else []
         for channel in sorted(self._open):
             watch = self._watches[channel]
             stop = self._likeliest_stop(channel)
