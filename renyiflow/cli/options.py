@@ -178,7 +178,8 @@ class Detection:
     merge: Annotated[
         int | None,
         Option(
-            metavar="N", help="The longest pause within an event, in samples.  [default: 26 ms]"
+            metavar="N",
+            help="The longest pause within an event, in samples.  [default: 26 ms of I/Q]",
         ),
     ] = None
     settle: Annotated[

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,10 @@ def sources_for(
 def source_for(name: str, options: Streams, device: Any = "cpu") -> Source:
     if not name.startswith("soapy://") and (options.sweep or options.antenna or options.dwell):
         raise ParameterError("--sweep, --dwell and --antenna are for a soapy:// input")
+    if re.fullmatch(r"[\w.-]*:\d+", name) and not Path(name).exists():
+        raise ParameterError(
+            f"there is no file {name}: an input is tcp://{name}, and --listen moves the page"
+        )
     if not is_address(name):
         return blocks.FileSource(
             name, **options.for_reader(), from_zero=options.from_zero, device=device

@@ -49,11 +49,11 @@ class ExactEntropy:
 
         (k + 1)² V ← k² V + 2 Σ κ(x − xᵢ) + κ(0);  H = −log V
 
-    It equals `entropy` of the same samples with the same sigma. The time a sample is constant,
+    It equals `entropy` of the same samples with the same sigma. The time per sample is constant,
     and memory follows the range of the data, not its length.
     NaN and infinite samples are skipped. While there is no estimate, the reading is NaN.
 
-    Vectors are the exception: all are kept, up to 131,072, and the time a sample grows with their
+    Vectors are the exception: all are kept, up to 131,072, and the time per sample grows with their
     number. Each dimension chooses its own width, again whenever the samples have doubled.
 
     Args:
