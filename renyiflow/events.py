@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Required, TypedDict, cast
 
 COUNTED_KINDS = "signal", "clipping", "stuck", "gap", "invalid"
+FAULT_PAUSE = 4096  # good samples that end clipping, or a run of invalid ones
 
 
 class Event(TypedDict, total=False):

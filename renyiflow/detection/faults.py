@@ -8,6 +8,7 @@ import numpy as np
 
 from renyiflow import rules
 from renyiflow.dsp.filtering import working_type
+from renyiflow.events import FAULT_PAUSE
 from renyiflow.numerics.compiler import called, inlined, listing, listing_kernel
 from renyiflow.numerics.samples import Array, axes_of, interleaved
 from renyiflow.numerics.threads import run_by_rows
@@ -17,13 +18,12 @@ CLIPPING, STUCK, INVALID, STEP = range(4)
 
 
 LONGEST = 1 << 22  # samples, after which a fault is reported although it goes on
-_PAUSE = 4096  # good samples that end clipping, or a run of invalid ones
 _LEAST_CLIPPED = 8
 _PEAK_LIFE = 1 << 16  # so that one spike does not hide a lower rail for good
 _SHORT_RUN, _STUCK_RATIO = 16, 16  # a run is stuck at 16 times the longest ordinary one, or 256
-# Changes, after which a channel's ordinary runs are known. With fewer, a run must be that much
-# longer to be stuck, and with under an eighth it never is.
-_PROBATION = 256
+# Changes, before which nothing is known of a channel's ordinary runs. Fewer are enough if it has
+# changed at nearly every sample.
+_PROBATION, _BRISK_PROBATION = 256, 32
 _HALF_LIFE = 1 << 20  # of the memory of the longest run, in samples that vary
 _BURST = 1 << 18  # samples. Zeros after so short a stretch of signal are silence, and no fault
 _STRETCH = 128
@@ -76,7 +76,7 @@ def _end_chain(chain: Any, kind: int, row: int, found: list[Finding]) -> None:
 def _is_over(chain: Any, index: int, longest: int) -> Any:
     # A part that is too slight to report would be lost.
     longest = longest if chain.is_sure and chain.count >= _LEAST_CLIPPED else LONGEST
-    return chain.count and (index - chain.stop >= _PAUSE or index - chain.start >= longest)
+    return chain.count and (index - chain.stop >= FAULT_PAUSE or index - chain.start >= longest)
 
 
 @inlined
@@ -96,9 +96,12 @@ def _is_stuck(channel: Any, index: int) -> Any:
     )
     # A simulator sends exact zeros between its bursts.
     is_at_rest |= is_zero and channel.run_start - channel.longest_at < min(length, _BURST)
-    known = min(channel.changes / _PROBATION, 1.0)
-    is_long = length * known >= _STUCK_RATIO * channel.longest_run
-    return is_long and known >= 1 / 8 and not is_at_rest
+    is_brisk = channel.longest_run == _SHORT_RUN
+    is_brisk &= channel.changes >= max(
+        _BRISK_PROBATION, 0.9 * (channel.run_start - channel.longest_at)
+    )
+    is_long = length >= _STUCK_RATIO * channel.longest_run
+    return is_long and (channel.changes >= _PROBATION or is_brisk) and not is_at_rest
 
 
 @inlined

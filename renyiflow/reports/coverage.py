@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from renyiflow.events import FAULT_PAUSE
 from renyiflow.numerics.samples import Array
 from renyiflow.reports.emitters import grouped, joined
 from renyiflow.reports.logs import Events
@@ -46,12 +47,13 @@ def measure(events: Events) -> Coverage:
 
 
 def _fault(kind: str, events: Events) -> Fault:
-    """A fault that went on was logged in parts, each of which starts where the last stopped."""
+    """A fault that went on was logged in parts."""
     is_ours = events.of_kind(kind)
     rows, channels = np.flatnonzero(is_ours), np.nan_to_num(events.channel)
     rows = rows[np.lexsort((events.start[rows], channels[rows], events.clock[rows]))]
-    is_part = events.indices[rows[1:], 0] == events.indices[rows[:-1], 1]
-    is_part &= (np.diff(channels[rows]) == 0) & (np.diff(events.clock[rows]) == 0) & (kind != "gap")
+    pauses = events.indices[rows[1:], 0] - events.indices[rows[:-1], 1]
+    is_part = (pauses >= 0) & (pauses < {"gap": 0, "stuck": 1}.get(kind, FAULT_PAUSE))
+    is_part &= (np.diff(channels[rows]) == 0) & (np.diff(events.clock[rows]) == 0)
     seconds = float(events.length[is_ours & ~events.is_in_samples].sum())
     return Fault(kind, len(rows) - int(is_part.sum()), seconds)
 

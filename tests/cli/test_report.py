@@ -86,6 +86,8 @@ def test_the_parts_of_a_long_fault_count_once(run):
     parts = [line("stuck", at, 60, channel=each) for at in range(0, 600, 60) for each in (0, 1)]
     Path("a.jsonl").write_text("\n".join([*parts, line("stuck", 700, 60)]))
     assert "3 stuck (21 min)" in run("report a.jsonl")[1]
+    Path("a.jsonl").write_text("\n".join(line("invalid", at, 0.999) for at in (0, 1, 2, 9)))
+    assert "2 invalid" in run("report a.jsonl")[1]
 
 
 def test_text_stays_text(run):

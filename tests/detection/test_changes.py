@@ -335,7 +335,7 @@ def test_a_live_sensor_that_fails_is_reported_while_it_is_down(value, kind, with
 
 
 def places(x, **settings):
-    events = events_of(b.ArraySource(x, **settings))
+    events = events_of(b.ArraySource(x, **settings), "signal")
     return sorted((each["start"], each["stop"]) for each in events)
 
 
@@ -346,12 +346,29 @@ def test_a_change_within_the_first_baseline_is_found_afterwards(change, length, 
     burst[500:700], step[1200:] = change(burst[500:700]), change(step[1200:])
     np.testing.assert_allclose(places(burst), [(500, 700)], atol=16)
     np.testing.assert_allclose(places(step), [(1200, min(length, 8192))], atol=16)
+    burst[rng.random(length) < 0.05] = np.nan
+    np.testing.assert_allclose(places(burst), [(500, 700)], atol=16)
     assert places(burst, chunk_length=700) == places(burst)
 
 
 @pytest.mark.parametrize("kind", STEADY)
 def test_looking_back_finds_nothing_in_what_is_steady(kind, rng):
     assert not events_of(STEADY[kind]((100, 3000), rng))
+
+
+@pytest.mark.parametrize("stop", [2100, 2500, 5000])
+def test_a_change_may_straddle_the_end_of_the_first_baseline(stop, rng):
+    x = rng.normal(size=30_000)
+    x[1000:stop] += 10
+    np.testing.assert_allclose(places(x), [(1000, stop)], atol=4)
+
+
+@pytest.mark.parametrize("length", [200, 400])
+@pytest.mark.parametrize("start_up", [lambda x: x + 20, lambda x: x / 100, np.zeros_like])
+def test_a_start_up_is_no_event(start_up, length, rng):
+    x = rng.normal(size=30_000)
+    x[:length] = start_up(x[:length])
+    assert not events_of(x)
 
 
 def stairs(rng):
@@ -389,10 +406,15 @@ def test_a_drift_is_one_event_however_far_it_goes(power, rng):
     assert sorted(each["channel"] for each in events_of(x)) == [*range(10)]
 
 
-def test_a_sensor_that_sticks_early_is_reported(rng):
-    x = rng.normal(size=5000)
-    x[100:] = x[100]
-    assert [(e["start"], e["stop"]) for e in events_of(x, "stuck")] == [(100, 5000)]
+@pytest.mark.parametrize("start", [100, 300, 1000])
+def test_a_sensor_that_sticks_early_is_reported_once(start, rng):
+    x = rng.normal(size=20_000)
+    x[start:] = x[start]
+    assert [(e["kind"], e["start"], e["stop"]) for e in events_of(x)] == [("stuck", start, 20_000)]
+
+
+def test_a_thermometer_that_flickers_and_then_rests_is_not_stuck(rng):
+    assert not events_of(np.r_[rng.integers(40, 42, 200), np.full(4800, 41)] / 2, "stuck")
 
 
 def test_scattered_clipping_is_not_lost_on_a_slow_live_stream(rng):
@@ -407,7 +429,8 @@ def test_a_slow_live_iterable_is_not_waited_on():
             time.sleep(0.15)
             yield value
 
-    assert [chunk.length for chunk in b.IterableSource(readings(), live=True)] == [1, 1, 1]
+    chunks = b.IterableSource(readings(), live=True)
+    assert [(chunk.length, chunk.samples.dtype) for chunk in chunks] == [(1, float)] * 3
     assert [chunk.length for chunk in b.IterableSource(readings())] == [3]
 
 

@@ -101,7 +101,7 @@ class IterableSource(Source):
         gathered = [first]
         while time.monotonic() < due and (some := list(itertools.islice(more, 1))):
             gathered += some
-        return gathered
+        return [1.0 * each for each in gathered]  # or a short chunk might happen to be integers
 
     def parameters(self) -> dict[str, Any]:
         return {"rate": self.rate}

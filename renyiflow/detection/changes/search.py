@@ -140,23 +140,20 @@ class Search(Stateful):
 
     def _look_back(self, now: int) -> list[Change]:
         """Test the first baseline, now that the samples after it have shown what is usual."""
-        if self._settings.baseline or now < OPENING + opening.FEWEST_LATER:
+        if self._settings.baseline or now < opening.FEWEST:
             return []
         samples, found = self._recent.between(slice(None), 0, now), list[Change]()
         chance = self._settings.false_alarms / len(samples)
         settings = self._settings._replace(
             false_alarms=chance, baseline=opening.TRUSTED, settle=None
         )
-        for channel in opening.suspects(samples[:, :OPENING], samples[:, OPENING:]).tolist():
+        for channel in opening.suspects(samples, OPENING).tolist():
             search = Search(1, settings)
             changes = search.update(samples[channel, None], 0) + search.finish()
-            # What goes on past the opening may have been reported already.
-            is_told = self._watches["is_open"][channel] or self._quiet[channel] > OPENING
-            starts = {
-                each.start
-                for each in changes
-                if not each.is_onset and (each.stop if is_told else each.start) < OPENING
-            }
+            changes = [each for each in changes if each.start < OPENING]
+            is_single = len(changes) == 2  # an onset and its end
+            if not (is_single and self._is_news(channel, changes[1], samples[channel])):
+                continue
             found += (
                 each._replace(
                     channel=channel,
@@ -168,9 +165,16 @@ class Search(Stateful):
                     is_past=True,
                 )
                 for each in changes
-                if each.start in starts
             )
         return found
+
+    def _is_news(self, channel: int, past: Change, samples: Array) -> bool:
+        """Whether a change in the opening is not a start-up, a fault, or already reported."""
+        is_start_up = past.stop > OPENING and past.start < opening.START_UP
+        repeats = samples[1:] == samples[:-1]
+        is_stuck = repeats[: past.start].mean() < 0.5 < repeats[past.start : past.stop].mean()
+        is_told = self._watches["is_open"][channel] or self._quiet[channel] > OPENING
+        return not (is_start_up or is_stuck or (is_told and past.stop > OPENING))
 
     def _dated(self, change: Change) -> Change:
         return change._replace(
