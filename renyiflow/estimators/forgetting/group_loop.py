@@ -25,7 +25,8 @@ class Channel(NamedTuple):
     """One row of a call, and of the `Memory`."""
 
     number: int  # among the call's rows
-    axes: int
+    axes: int  # of each dimension
+    dimensions: int
     parts: Array  # the samples, shaped (dimensions, time · axes)
     points: Array  # the history
     size: int  # of its ring
@@ -178,7 +179,7 @@ def kernel_for(measure: Measure, axes: int, count: int | None) -> Callable[..., 
             row = place[0] + number
             parts, out = all_parts[number, :dimensions], all_out[number]
             channel = Channel(
-                number, axes, parts, history[row], size, *plan,
+                number, axes, dimensions, parts, history[row], size, *plan,
                 scales[row], widths[row], gains, sums[row], given,
             )  # fmt: skip
             slot, seen, reading = slots[row], all_seen[row], latest[row]

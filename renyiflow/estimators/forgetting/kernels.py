@@ -55,7 +55,7 @@ def _sum_from(
     lane: int, channel: Channel, at: int, lags: Array, nearest: int
 ) -> tuple[Vector, Vector, Vector, Vector]:
     """Sums of values and of squares for sixteen lanes and, with AVX-512, for the next sixteen."""
-    points, gains, axes = channel.points, channel.gains, channel.axes * len(channel.parts)
+    points, gains, axes = channel.points, channel.gains, channel.axes * channel.dimensions
     low = high = low_squares = high_squares = simd.splat(np.float32(0))
     for index in range(len(lags)):
         other = lagged(at, max(lags[index], nearest), channel.size)
@@ -82,7 +82,7 @@ def sum_lags(channel: Channel, at: int, lags: Array, nearest: int) -> tuple[Lane
 def youngest(channel: Channel, settings: Settings) -> float:
     """The least age of any dimension's scale. At 1, one of them has just started again."""
     age = settings.oldest
-    for dimension in range(len(channel.parts)):
+    for dimension in range(channel.dimensions):
         age = min(age, channel.scales[dimension, AGE])
     return age
 
@@ -96,7 +96,7 @@ def follow_scales(
     Returns the nearest lag to use, whether all have a width, and whether the group stays.
     """
     axes, nearest, has_widths, stays = channel.axes, 0.0, True, is_kept(channel, group, age)
-    for dimension in range(len(channel.parts)):
+    for dimension in range(channel.dimensions):
         scale, width = groups.load_scale(channel.scales[dimension]), channel.widths[dimension]
         nearest, has_widths = max(nearest, group_rules.nearest_lag(scale)), has_widths and width > 0
         for axis in range(axes):
@@ -116,7 +116,7 @@ def entropy(channel: Channel, group: Group, settings: Settings) -> tuple[Lanes, 
     overlap = Overlap(f[0], f[1], f[2], f[3], f[4])
     if age == 1 and group.is_new:
         overlap = Overlap(0.0, 0.0, 0.0, 0.0, 0.0)
-    for dimension in range(len(channel.parts)):
+    for dimension in range(channel.dimensions):
         width, step = channel.widths[dimension], np.nan
         if group.is_new:
             if len(steps):
