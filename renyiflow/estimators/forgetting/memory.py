@@ -59,7 +59,7 @@ class Memory:
         wanted = held if held > slots else int(self.slot.max()) + samples // GROUP + 2
         if wanted > held or real != self.history.dtype:
             wanted = max(wanted, 2 * held if wanted > held else held)
-            size = GROUP * (wanted if wanted < slots else slots + 1)
+            size = GROUP * (wanted if 2 * wanted <= slots else slots + 1)
             grown = np.zeros((*self.history.shape[:2], size), real)
             grown[..., : held * GROUP] = self.history
             self.history = grown

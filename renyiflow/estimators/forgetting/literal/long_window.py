@@ -20,9 +20,11 @@ from renyiflow.numerics.grid.layout import (
 )
 from renyiflow.numerics.grid.stencils import BATCH
 from renyiflow.numerics.samples import Array
+from renyiflow.numerics.simd import HAS_LOOKUP
 from renyiflow.numerics.threads import TILE_SAMPLES, run_by_channel
 
-LONGEST_DIRECT = {1: 400, 2: 2000}  # by the number of axes; past this window the grid is faster
+# By the number of axes, the window past which the grid is faster. AVX-512 helps direct sums most.
+LONGEST_DIRECT = {1: 400, 2: 2000 if HAS_LOOKUP else 700}
 _FAINT = 1e-3  # a sum below this may lie in tails that the grid does not reach
 
 
