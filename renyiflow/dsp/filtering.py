@@ -193,10 +193,8 @@ class FilterBank:
         self.polyphase = Polyphase(taps, phases := channels * 2 // axes)
         offset = 0.5 if self.is_real else -(channels // 2)
         self.centres = (np.arange(channels) + offset) / phases
-        self.first_bin, numbers = (
-            0 if self.is_real else channels - channels // 2,
-            np.arange(channels),
-        )
+        self.first_bin = 0 if self.is_real else channels - channels // 2
+        numbers = np.arange(channels)
         self._bins, self._folding = (numbers + self.first_bin) % channels, self.polyphase
         if self.is_real:
             self._bins = np.where(numbers % 2, ~(numbers // 2), numbers // 2)

@@ -19,7 +19,8 @@ from renyiflow.state import Stateful
 
 MAX_BACKLOG_BYTES = 1 << 30  # how far one input of a fan-in may run ahead of another
 MAX_SKEW = 1 << 24  # samples between the starts of inputs that can be counting alike
-_AHEAD = 256, 1 << 26  # chunks and bytes that a live input is read on for, while another waits
+# How far a live input is read on, while another waits.
+_CHUNKS_AHEAD, _BYTES_AHEAD = 256, 1 << 26
 
 
 def _is_live(branch: Node) -> bool:
@@ -47,7 +48,8 @@ class _Input(Stateful):
 
     @property
     def has_room(self) -> bool:
-        return not self.has_ended and len(self.backlog) < _AHEAD[0] and self.nbytes < _AHEAD[1]
+        is_short = len(self.backlog) < _CHUNKS_AHEAD and self.nbytes < _BYTES_AHEAD
+        return is_short and not self.has_ended
 
     def hold(self, chunk: Chunk) -> None:
         self.tags += chunk.tags

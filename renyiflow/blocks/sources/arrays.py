@@ -95,12 +95,15 @@ class IterableSource(Source):
             due = time.monotonic() + _PATIENCE
 
     def _gathered(self, first: Any, items: Iterator[Any], due: float) -> list[Any]:
-        more = itertools.islice(items, (self.chunk_length or _NUMBERS_AT_ONCE) - 1)
+        most = self.chunk_length or _NUMBERS_AT_ONCE
+        coming = itertools.islice(itertools.chain([first], items), most)
         if not self.is_live:
-            return [first, *more]
-        gathered = [first]
-        while time.monotonic() < due and (some := list(itertools.islice(more, 1))):
-            gathered += some
+            return list(coming)
+        gathered = []
+        for number in coming:
+            gathered.append(number)
+            if time.monotonic() >= due:
+                break
         return [1.0 * each for each in gathered]  # or a short chunk might happen to be integers
 
     def parameters(self) -> dict[str, Any]:
