@@ -44,7 +44,7 @@ bench-gpu: $(if $(HAS_CUPY),,$(VENV)/.installed-bench $(VENV)/.installed-$(CUDA)
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --no-incremental
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.installed-bench $(GNURADIO)

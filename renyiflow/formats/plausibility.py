@@ -4,6 +4,7 @@ Each test looks for a pattern that misreading produces and that real signals, ho
 clipped or broken, do not. What is merely odd passes.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -182,7 +183,7 @@ def _likeliest(windows: list[Bytes]) -> str:
         # In short stretches, so that a burst does not hide the quiet around it.
         values = data[: len(data) // 256 * 256].view(_INTEGERS[name]).reshape(-1, 64, 2)
         steps = np.diff(values.astype(float), axis=1)
-        gaussian_bits = np.log2(2 * np.pi * np.e * (steps.var(axis=1) / 2 + 1 / 12)) / 2
+        gaussian_bits = np.log2(math.tau * math.e * (steps.var(axis=1) / 2 + 1 / 12)) / 2
         return min(float(gaussian_bits.mean()) / values.itemsize, 8)
 
     return min(_INTEGERS, key=bits_per_byte)
