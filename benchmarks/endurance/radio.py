@@ -30,13 +30,13 @@ def tuning(life, period):
 
 
 class Faults(Block):
-    def __init__(self, life):
-        self.life = life
+    def __init__(self, life, length=burst_length):
+        self.life, self.length = life, length
 
     def work(self, chunk):
         period, within = divmod(chunk.start, PERIOD)
         place = within + np.arange(chunk.length) - BURST_AT
-        is_spoilt = (place >= 0) & (place < burst_length(self.life, period))
+        is_spoilt = (place >= 0) & (place < self.length(self.life, period))
         is_retuned = not chunk.start % (PERIOD * _RETUNE_EVERY)
         tags = [Tag(chunk.start, "frequency", tuning(self.life, period))] * is_retuned
         yield chunk.with_samples(np.where(is_spoilt, np.nan, chunk.samples), tags=tuple(tags))

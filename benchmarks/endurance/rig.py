@@ -41,10 +41,10 @@ class Rig(contextlib.ExitStack):
         )
         self.lives += 1
 
-    def start_monitor(self):
+    def start_monitor(self, *options):
         files = {"--events": "events.jsonl", "-o": "h.csv", "--checkpoint": "checkpoint"}
         line = f"renyiflow monitor {self.address} --format cf32 --channels {CHANNELS}".split()
-        line += ["--listen", "127.0.0.1:0"]
+        line += ["--listen", "127.0.0.1:0", *options]
         line += [each for option, name in files.items() for each in (option, self.folder / name)]
         self.monitor = self._start(line, stderr=subprocess.PIPE, text=True)
         self.usage.append([])

@@ -6,7 +6,8 @@ import numpy as np
 
 from renyiflow.events import FAULT_PAUSE
 from renyiflow.numerics.samples import Array
-from renyiflow.reports.emitters import grouped, joined
+from renyiflow.reports.emitters import joined
+from renyiflow.reports.grouping import grouped
 from renyiflow.reports.logs import Events
 
 _JITTER = 2.0  # seconds, within which a live stream's time of arrival follows its samples

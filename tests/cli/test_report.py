@@ -59,6 +59,53 @@ def test_emitters_are_told_apart_and_measured(run):
         assert row["first_seen"].startswith("2027-01-15T08:00:00")
 
 
+def bursts(*kinds):
+    """A log of 200 signals for each function, which gives a frequency, a width and a length."""
+    rng, lines = np.random.default_rng(0), []
+    for start, kind in enumerate(kinds * 200):
+        middle, width, length = kind(rng)
+        band = [middle - width / 2, middle + width / 2]
+        lines.append(line("signal", start, length, frequency=middle, band=band))
+    return "\n".join(lines)
+
+
+def wide(frequency, width):
+    return lambda rng: (*rng.normal([frequency, width], width / 100), rng.uniform(1e-3, 2e-3))
+
+
+def keyed(length):
+    """Its sidebands are above the noise for half of the time."""
+    return lambda rng: (rng.normal(433.9e6, 50), rng.choice([4e3, 3e4]), length)
+
+
+def spread(rng):
+    return rng.normal(446e6, 1e3), rng.lognormal(9, 0.2), rng.exponential(0.1)
+
+
+def mostly(length):
+    """One packet in a hundred is cut short, or runs into another."""
+    return lambda rng: (868e6, 1e5, length if rng.random() > 0.01 else rng.uniform(0.01, 0.03))
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        *([wide(2412e6, 2e7), wide(2412e6 + step, 2e7)] for step in np.arange(6e6, 2e7, 1.5e6)),
+        [wide(2412e6, 2e7), wide(2412e6, 1e7)],
+        [wide(2412e6, 2e7), wide(2423e6, 8e6)],
+        [wide(2412e6, 2e7), wide(2412e6, 1e7), wide(2417e6, 2e7), wide(2422e6, 2e7)],
+        [keyed(0.1)],
+        [keyed(0.1), keyed(0.3)],
+        [spread],
+        [mostly(0.01), mostly(0.03)],
+    ],
+)
+def test_each_kind_of_burst_is_one_emitter(run, kinds):
+    Path("a.jsonl").write_text(bursts(*kinds))
+    counts = [int(row["count"]) for row in emitters_in(run, "a.jsonl")]
+    assert [count for count in counts if count > 2] == pytest.approx([200] * len(kinds), abs=4)
+
+
 def test_logs_as_they_are_really_kept(run):
     lines = band_log(600).splitlines()
     Path("a.jsonl").write_text("\n".join(lines))

@@ -79,6 +79,7 @@ def start_in_a_terminal(line):
     """Returns the process, and the side of its terminal that a user would close."""
 
     def take_the_terminal():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which nohup would have left ignored
         os.setsid()
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
