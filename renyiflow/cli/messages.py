@@ -50,10 +50,8 @@ def reporting_errors() -> Iterator[None]:
     except OSError as error:
         text, status = explain(error), FAILED
         if error.errno == errno.EPIPE:
-            text, status = (
-                f"{error.filename} was closed by its reader",
-                SIGNALLED + getattr(signal, "SIGPIPE", 0),
-            )
+            text = f"{error.filename or 'standard output'} was closed by its reader"
+            status = SIGNALLED + getattr(signal, "SIGPIPE", 0)
     except MemoryError as error:
         text, status = f"out of memory: {error}", FAILED
     except KeyboardInterrupt:

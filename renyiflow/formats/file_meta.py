@@ -5,6 +5,7 @@ The headers lie between the segments, or in a file of their own whose name ends 
 
 import contextlib
 import itertools
+import logging
 import math
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -18,6 +19,8 @@ from renyiflow.formats.datatypes import Datatype
 from renyiflow.formats.raw import Extent, StoredRecording
 from renyiflow.formats.recording import Run
 from renyiflow.formats.storage import Blob
+
+logger = logging.getLogger(__name__)
 
 _KEYS = {"rx_rate", "rx_time", "size", "type", "cplx", "strt", "bytes"}
 _PARTS = "s8", "s16", "s32", "s32", None, "f32", "f64"  # by the header's type
@@ -109,7 +112,8 @@ def _recording(
         known["time"] += count / rate
     # A recorder that was killed never wrote the size of its last segment, so that runs to the end.
     recording = StoredRecording.at(Blob.of(path), datatype, channels, extents)
-    recording.format, recording.is_doubted = f"File Meta {recording.format}", False
+    recording.format = f"File Meta {recording.format}"
+    recording.is_doubted = headers != path and _may_be_stale(headers, *found[-1], size)
     recording.rate, recording.runs, recording.tags = rate if 0 < rate < 1e15 else None, runs, tags
     recording.files += [headers] * (headers != path)
     facts = dict.fromkeys(
@@ -117,3 +121,13 @@ def _recording(
     )
     recording.reasons |= facts
     return recording
+
+
+def _may_be_stale(headers: Path, offset: int, last: dict[Any, Any], size: int) -> bool:
+    """A plain File Sink that writes over a recording leaves the old headers beside it."""
+    if not last["bytes"] or offset + last["bytes"] == size:
+        return False
+    logger.warning(
+        "%s does not end where its samples do: if it is from another recording, remove it", headers
+    )
+    return True

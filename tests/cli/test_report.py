@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from renyiflow.events import iso_time
+from tests.cli.conftest import start
 
 pytestmark = pytest.mark.usefixtures("folder")
 STORED = Path(__file__).parents[1] / "flowgraphs/stored/46e80fb"
@@ -32,11 +33,11 @@ def line(kind, seconds, duration, slip=0, **fields):
 def band_log(seconds=7200):
     rng, lines = np.random.default_rng(0), []
     for frequency, width, length, interval in EMITTERS:
-        for start in range(0, seconds, interval):
+        for at in range(0, seconds, interval):
             middle, half = rng.normal(frequency, width / 15), rng.uniform(0.4, 0.6) * width
             fields = {"frequency": middle, "band": [middle - half, middle + half], "snr": 20}
             fields["id"] = f"{len(lines)}"
-            lines += [(start, line(kind, start, length, **fields)) for kind in ("onset", "signal")]
+            lines += [(at, line(kind, at, length, **fields)) for kind in ("onset", "signal")]
     return "".join(f"{text}\n" for _, text in sorted(lines))
 
 
@@ -62,10 +63,10 @@ def test_emitters_are_told_apart_and_measured(run):
 def bursts(*kinds):
     """A log of 200 signals for each function, which gives a frequency, a width and a length."""
     rng, lines = np.random.default_rng(0), []
-    for start, kind in enumerate(kinds * 200):
+    for second, kind in enumerate(kinds * 200):
         middle, width, length = kind(rng)
         band = [middle - width / 2, middle + width / 2]
-        lines.append(line("signal", start, length, frequency=middle, band=band))
+        lines.append(line("signal", second, length, frequency=middle, band=band))
     return "\n".join(lines)
 
 
@@ -135,6 +136,14 @@ def test_the_parts_of_a_long_fault_count_once(run):
     assert "3 stuck (21 min)" in run("report a.jsonl")[1]
     Path("a.jsonl").write_text("\n".join(line("invalid", at, 0.999) for at in (0, 1, 2, 9)))
     assert "2 invalid" in run("report a.jsonl")[1]
+
+
+def test_a_reader_that_has_seen_enough():
+    signals = (line("signal", each, 1, frequency=1e6 * each) for each in range(1, 5000))
+    Path("a.jsonl").write_text("\n".join(signals))
+    with start("report a.jsonl") as process:
+        process.stdout.close()
+        assert process.stderr.read().endswith(b"error: standard output was closed by its reader\n")
 
 
 def test_text_stays_text(run):

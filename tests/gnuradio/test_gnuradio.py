@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from renyiflow import blocks as b
 from renyiflow.dsp.filtering import low_pass
+from renyiflow.errors import FormatError
 from renyiflow.flowgraphs import Tag
 from tests.blocks.network.test_zmq import PATIENCE, collect
 from tests.blocks.test_gating import bursts
@@ -159,6 +160,17 @@ def test_the_times_that_its_file_meta_sink_makes_up_are_no_gaps():
     os.truncate("a.dat", 8 * 50_000)  # as when the headers reach the disk first
     (b.FileSource("a.dat") | (result := b.Collect())).run()
     assert_array_equal(result.indices, np.arange(50_000))
+
+
+def test_headers_that_are_left_from_another_recording_are_doubted(caplog):
+    with peer("record_meta", True, 1) as process:
+        ending_of(process)
+    b.FileSource("a.dat")
+    assert not caplog.text
+    np.random.default_rng(0).normal(0, 300, 100_000).astype("i2").tofile("a.dat")
+    with pytest.raises(FormatError, match="cs16"):
+        b.FileSource("a.dat")
+    assert "a.dat.hdr does not end where its samples do" in caplog.text
 
 
 def built_and_run(example, folder, compiler=("grcc",), python=PYTHON):

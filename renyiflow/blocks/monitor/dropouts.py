@@ -11,6 +11,12 @@ from renyiflow.state import Stateful
 _REMEMBERED = 1024
 
 
+def _is_dropout(event: Event) -> bool:
+    if event["kind"] == "invalid":
+        return 2 * (event["samples"] or 0) > event["stop"] - event["start"]
+    return event["kind"] in ("stuck", "gap")
+
+
 class Dropouts(Stateful):
     state_fields: ClassVar = {"recent": "_recent"}
 
@@ -18,21 +24,15 @@ class Dropouts(Stateful):
         self._recent: list[list[Any]] = []  # each one's channel, start and stop
 
     def remember(self, events: tuple[Event, ...]) -> None:
-        for event in events:
-            kind, start, stop = event["kind"], event["start"], event["stop"]
-            if kind in ("stuck", "gap") or (
-                kind == "invalid" and 2 * (event["samples"] or 0) > stop - start
-            ):
-                self._extend(event["channel"], start, stop)
+        dropouts = list(filter(_is_dropout, events))
+        # A fault that goes on is reported in parts, which must not crowd out its beginning.
+        by_stop = {(each[0], each[2]): each for each in self._recent} if dropouts else {}
+        for event in dropouts:
+            channel, start, stop = event["channel"], event["start"], event["stop"]
+            if not (dropout := by_stop.pop((channel, start), None)):
+                self._recent.append(dropout := [channel, start, stop])
+            dropout[2], by_stop[channel, stop] = stop, dropout
         del self._recent[:-_REMEMBERED]
-
-    def _extend(self, channel: int | None, start: int, stop: int) -> None:
-        """A fault that goes on is reported in parts, which must not crowd out its beginning."""
-        for each in self._recent[-_REMEMBERED:]:
-            if each[2] == start and each[0] == channel:
-                each[2] = stop
-                return
-        self._recent.append([channel, start, stop])
 
     def cover(self, signal: Event) -> bool:
         """Whether they take up most of a signal's time on its channel."""

@@ -19,7 +19,9 @@ logger = logging.getLogger(__name__)
 
 POLL = 0.1  # seconds: the longest that any block waits before it looks up
 SPEAK_AFTER = 1.0  # seconds of silence
-_EXCUSED_AFTER = 2.0  # seconds, for which the other inputs of a fan-in wait for a lost sender
+# Seconds, within which the sockets of one sender all see it go or come back. After that, an input
+# that is still missing has a sender of its own, and is not waited for.
+TOGETHER = 2.0
 
 
 @dataclasses.dataclass
@@ -106,7 +108,7 @@ class LiveSource(Source):
             # If all have gone, they may share a sender, and be about to come back together.
             if self.is_connected or not self._reached():
                 missed_since = time.monotonic()
-            elif self.has_begun and time.monotonic() > missed_since + _EXCUSED_AFTER:
+            elif self.has_begun and time.monotonic() > missed_since + TOGETHER:
                 yield from self._stand_in()
             yield None
 

@@ -5,11 +5,11 @@ import math
 import time
 from typing import ClassVar
 
+from renyiflow.blocks.network.live import TOGETHER
 from renyiflow.flowgraphs.fan_in import MAX_SKEW
 from renyiflow.state import Stateful
 
 _MOST_MISMATCHES = 8
-_TOGETHER = 2.0  # seconds, within which the sockets of one sender all see that it has restarted
 
 
 class Numbering(Stateful):
@@ -42,7 +42,7 @@ class Numbering(Stateful):
     def passed(self, offset: int) -> None:
         """Note the offset that should come next."""
         self._expected = offset
-        if self.fellows[1:] and time.monotonic() > self._leader._restarted_at + _TOGETHER:
+        if self.fellows[1:] and time.monotonic() > self._leader._restarted_at + TOGETHER:
             self.part_ways()
 
     def skip(self, count: int) -> None:
