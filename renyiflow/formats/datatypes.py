@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from renyiflow.errors import FormatError
 from renyiflow.numerics.samples import fits_float32, interleaved
+from renyiflow.numerics.threads import run_jobs
 
 _NAME = re.compile(r"([cr]?)(f32|f64|[siu](?:8|16|32))(?:_([lb])e)?")
+_PART = 1 << 19  # numbers that are worth a thread to round
 COMMON_NAMES = "cu8, cs8, cs16, cf32, f32"
 
 
@@ -89,5 +91,6 @@ class Datatype:
 
         out = np.empty(len(values), self.part.newbyteorder("="))
         half, offset = real.type(self._half), real.type(self._half * (self.part.kind == "u"))
-        to_integers(values, half, offset, out)
+        parts = [slice(at, at + _PART) for at in range(0, len(out), _PART)]
+        run_jobs(lambda part: to_integers(values[part], half, offset, out[part]), parts)
         return out.astype(self.part, copy=False).view(np.uint8).data

@@ -1,9 +1,12 @@
 """Turns (channels, time) round, for files and sockets that interleave their channels."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from renyiflow.numerics.threads import run_jobs
 
 _TILE, _TILE_COLUMNS, _PADDING = 1 << 15, 256, 16
 
@@ -24,11 +27,13 @@ def row_major(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[An
     across = min(width, _TILE_COLUMNS)
     down = min(height, _TILE // across)
     out = np.empty(array.shape, dtype or array.dtype)
-    buffer = np.empty((across, down + _PADDING), out.dtype).T
-    for top in range(0, height, down):
-        for left in range(0, width, across):
-            tile = slice(top, top + down), slice(left, left + across)
-            rows, columns = out[tile].shape
-            buffer[:rows, :columns] = array[tile]
-            out[tile] = buffer[:rows, :columns]
+
+    def cross(corner: tuple[int, int]) -> None:
+        tile = slice(corner[0], corner[0] + down), slice(corner[1], corner[1] + across)
+        rows, columns = out[tile].shape
+        buffer = np.empty((columns, rows + _PADDING), out.dtype).T[:rows]
+        buffer[...] = array[tile]
+        out[tile] = buffer
+
+    run_jobs(cross, list(itertools.product(range(0, height, down), range(0, width, across))))
     return out
