@@ -70,6 +70,7 @@ bench-billion: $(VENV)/.installed-dev
 
 endurance: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.endurance
+	$(BIN)/python -m benchmarks.endurance.memory
 
 reference: $(VENV)/.installed
 	$(BIN)/python docs/generate.py

@@ -15,7 +15,7 @@ def test_every_sample_is_processed_or_in_a_gap(rig):
 
 
 def test_restarts_of_the_sender_leave_no_files_open(rig):
-    files = [count for _, count in rig.usage[1]]
+    files = rig.open_files[1]
     assert max(files) <= files[0] + 2  # a checkpoint may be being written
 
 

@@ -19,9 +19,9 @@ with tempfile.TemporaryDirectory(dir=parent) as folder:
     for name, count in audit(rig).items():
         row(name, f"{count:,}")
 
-heading("The monitor's longest run", "Quarter", "Most MiB", "Most open files")
-quarters = [each.max(axis=0) for each in np.array_split(max(rig.usage, key=len), 4)]
-for number, (megabytes, files) in enumerate(quarters, 1):
-    row(number, megabytes, int(files))
-# One more file is open while a checkpoint is being written.
-assert all(quarters[3] <= quarters[1] + [5, 1]), "memory or open files have grown"
+heading("The monitor's longest run", "Quarter", "Most open files")
+quarters = [each.max() for each in np.array_split(max(rig.open_files, key=len), 4)]
+for number, files in enumerate(quarters, 1):
+    row(number, files)
+# One more is open while a checkpoint is being written.
+assert quarters[3] <= quarters[1] + 1, "open files have grown"

@@ -24,7 +24,7 @@ class Rig(contextlib.ExitStack):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
         self.folder, self.lives = Path(folder).resolve(), 0
-        self.usage = []  # for each run of the monitor, its MiB and open files over time
+        self.open_files = []  # for each run of the monitor, their number over time
         self._invalid = self._read = 0
         self._rotated = []
 
@@ -47,7 +47,7 @@ class Rig(contextlib.ExitStack):
         line += ["--listen", "127.0.0.1:0", *options]
         line += [each for option, name in files.items() for each in (option, self.folder / name)]
         self.monitor = self._start(line, stderr=subprocess.PIPE, text=True)
-        self.usage.append([])
+        self.open_files.append([])
 
     def events(self):
         logs = *self._rotated, self.folder / "events.jsonl"
@@ -66,9 +66,7 @@ class Rig(contextlib.ExitStack):
             assert passed < seconds + _PATIENCE, "the monitor has stopped finding bursts"
             time.sleep(0.2)
             if self._bursts_found() >= wanted:
-                self.usage[-1].append(
-                    (self.monitor.memory_info().rss / 2**20, self.monitor.num_fds())
-                )
+                self.open_files[-1].append(self.monitor.num_fds())
 
     def _bursts_found(self):
         with (

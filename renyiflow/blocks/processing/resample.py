@@ -49,7 +49,8 @@ class Resample(Block):
         if self._resampler and chunk.length and chunk.start != self._resampler.position:
             yield from self.drain()
         # A rise in rate must not make a chunk too large for memory.
-        step = max(int(4 * CHUNK_SAMPLES / ratio) // chunk.channels, 1)
+        most = max(4 * CHUNK_SAMPLES, chunk.samples.size)
+        step = max(int(most / ratio) // chunk.channels, 1)
         for part in chunk.split((), range(chunk.start, chunk.stop, step)):
             yield self._resampled(part, ratio)
 
