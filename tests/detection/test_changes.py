@@ -363,6 +363,15 @@ def test_a_change_may_straddle_the_end_of_the_first_baseline(stop, rng):
     np.testing.assert_allclose(places(x), [(1000, stop)], atol=4)
 
 
+@pytest.mark.parametrize("start", [1800, 1903, 2000, 2040])
+def test_a_step_late_in_the_first_baseline_is_placed_and_measured(start, rng):
+    x = rng.normal(size=6000)
+    x[start:] += 20
+    signal = events_of(x)[-1]
+    assert signal["start"] == start
+    np.testing.assert_allclose(signal["mean"], [0, 20], atol=0.1)
+
+
 @pytest.mark.parametrize("length", [200, 400])
 @pytest.mark.parametrize("start_up", [lambda x: x + 20, lambda x: x / 100, np.zeros_like])
 def test_a_start_up_is_no_event(start_up, length, rng):

@@ -182,20 +182,35 @@ class Search(Stateful):
         )
 
     def _begin(self, channel: int) -> Change:
-        watch, normal = self._watches[channel], self._baselines[channel]
-        now, look = int(watch["tested"]), _LOOK_BACK * int(WINDOWS[watch["window"]])
-        first = max(now - min(look, self._reach), int(self._quiet[channel]))
-        samples = self._recent.between(channel, first - FRAME, now)
-        start = now - measurement.likeliest_length(samples, normal, watch["test"], from_end=True)
-        test = self._describe(channel, start, now).sharpest_test
-        start = now - measurement.likeliest_length(samples, normal, test, from_end=True)
-        is_stuck = bool(normal["repeats"] < _SELDOM and len({*samples[-FRAME // 2 :]}) == 1)
-        watch["is_stuck"], watch["held"] = is_stuck, samples[-1]
+        watch, start = self._watches[channel], self._likeliest_start(channel)
+        now = int(watch["tested"])
+        first, stop = max(self._learned[channel], now - self._reach), (start // FRAME - 1) * FRAME
+        if start < self._quiet[channel] and stop - first >= FEWEST:
+            # The baseline took in the beginning of the change.
+            self._learn(rows := np.array([channel]), int(first), stop)
+            self._set_limits(rows, self._watches["due"][rows])
+            start = self._likeliest_start(channel)
+        latest = self._recent.between(channel, now - FRAME // 2, now)
+        is_stuck = bool(self._baselines["repeats"][channel] < _SELDOM and len({*latest}) == 1)
+        watch["is_stuck"], watch["held"] = is_stuck, latest[-1]
         indices = self._recent.index(start), self._recent.stop_index(now)
         change = Change(channel, *indices, self._describe(channel, start, now), is_stuck)
         self._open[channel] = start, change
         watch["due"] = min(watch["due"], max(now, self._settles_at(channel)))
         return change._replace(is_onset=True)
+
+    def _likeliest_start(self, channel: int) -> int:
+        watch, normal = self._watches[channel], self._baselines[channel]
+        now, quiet = int(watch["tested"]), int(self._quiet[channel])
+        first = now - _LOOK_BACK * int(WINDOWS[watch["window"]])
+        if first <= quiet:
+            # A change that is there as soon as a first baseline ends may have begun within it.
+            is_first = not self._settings.baseline and quiet == self._opening
+            first = quiet // 2 if is_first else quiet
+        samples = self._recent.between(channel, max(first, now - self._reach) - FRAME, now)
+        start = now - measurement.likeliest_length(samples, normal, watch["test"], from_end=True)
+        test = self._describe(channel, start, now).sharpest_test
+        return now - measurement.likeliest_length(samples, normal, test, from_end=True)
 
     def _settles_at(self, channel: int) -> int:
         settle = self._settings.settle or (_NEVER if self._settings.baseline else SETTLE)
