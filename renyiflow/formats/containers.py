@@ -7,6 +7,7 @@ from pathlib import Path
 from renyiflow.errors import FormatError
 from renyiflow.formats import file_meta, matlab, sdriq
 from renyiflow.formats.datatypes import Datatype
+from renyiflow.formats.raw import StoredRecording
 from renyiflow.formats.recording import Recording
 
 logger = logging.getLogger(__name__)
@@ -51,5 +52,7 @@ def open_container(path: Path, format: str | None, check: bool) -> Recording | N
         or file_meta.open_file_meta(path, head)
     )
     if recording and format and getattr(recording, "datatype", None) != Datatype.named(format):
+        if isinstance(recording, StoredRecording) and recording.is_doubted:
+            return None
         logger.warning("%s is %s by its header, which outranks --format", path, recording.format)
     return recording

@@ -113,7 +113,14 @@ def _recording(
     # A recorder that was killed never wrote the size of its last segment, so that runs to the end.
     recording = StoredRecording.at(Blob.of(path), datatype, channels, extents)
     recording.format = f"File Meta {recording.format}"
-    recording.is_doubted = headers != path and _may_be_stale(headers, *found[-1], size)
+    # A plain File Sink that writes over a recording leaves the old headers beside it.
+    offset, last = found[-1]
+    recording.is_doubted = headers != path and offset + last["bytes"] != size
+    if recording.is_doubted and last["bytes"]:
+        logger.warning(
+            "%s describes more or fewer samples than %s holds: if it is left from another "
+            "recording, remove it", headers, path.name,
+        )  # fmt: skip
     recording.rate, recording.runs, recording.tags = rate if 0 < rate < 1e15 else None, runs, tags
     recording.files += [headers] * (headers != path)
     facts = dict.fromkeys(
@@ -121,13 +128,3 @@ def _recording(
     )
     recording.reasons |= facts
     return recording
-
-
-def _may_be_stale(headers: Path, offset: int, last: dict[Any, Any], size: int) -> bool:
-    """A plain File Sink that writes over a recording leaves the old headers beside it."""
-    if not last["bytes"] or offset + last["bytes"] == size:
-        return False
-    logger.warning(
-        "%s does not end where its samples do: if it is from another recording, remove it", headers
-    )
-    return True

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from renyiflow.numerics.threads import run_jobs
 
 _TILE, _TILE_COLUMNS, _PADDING = 1 << 15, 256, 16
+_TOGETHER = 8  # tiles that are worth a thread
 
 
 def row_major(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -28,12 +29,14 @@ def row_major(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[An
     down = min(height, _TILE // across)
     out = np.empty(array.shape, dtype or array.dtype)
 
-    def cross(corner: tuple[int, int]) -> None:
-        tile = slice(corner[0], corner[0] + down), slice(corner[1], corner[1] + across)
-        rows, columns = out[tile].shape
-        buffer = np.empty((columns, rows + _PADDING), out.dtype).T[:rows]
-        buffer[...] = array[tile]
-        out[tile] = buffer
+    def cross(corners: list[tuple[int, int]]) -> None:
+        buffer = np.empty((across, down + _PADDING), out.dtype).T
+        for top, left in corners:
+            tile = slice(top, top + down), slice(left, left + across)
+            rows, columns = out[tile].shape
+            buffer[:rows, :columns] = array[tile]
+            out[tile] = buffer[:rows, :columns]
 
-    run_jobs(cross, list(itertools.product(range(0, height, down), range(0, width, across))))
+    corners = list(itertools.product(range(0, height, down), range(0, width, across)))
+    run_jobs(cross, [corners[at : at + _TOGETHER] for at in range(0, len(corners), _TOGETHER)])
     return out

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from renyiflow.numerics.samples import Array
-from renyiflow.reports.grouping import by_emitter, grouped, median
+from renyiflow.reports.grouping import by_emitter, grouped
 from renyiflow.reports.logs import Events
 
 
@@ -49,6 +49,11 @@ def _number_of_blank(events: Events) -> int:
     return events.name.values.index("") if "" in events.name.values else -1
 
 
+def _median(values: Array) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else np.nan
+
+
 def joined(starts: Array, stops: Array) -> Array:
     """Spans that are in order of their starts, with those that overlap made one."""
     reached = np.maximum.accumulate(stops)
@@ -79,12 +84,12 @@ def _summary(rows: Array, events: Events, watched: Array) -> Emitter:
         name = f"channel {np.nan_to_num(events.channel[one]):.0f}"
     return Emitter(
         name=name,
-        frequency=median(events.frequency[rows]),
-        width=median(events.width[rows]),
-        snr=median(events.snr[rows]),
+        frequency=_median(events.frequency[rows]),
+        width=_median(events.width[rows]),
+        snr=_median(events.snr[rows]),
         signals=len(rows),
-        length=median(events.length[rows]),
-        interval=median(np.concatenate([np.diff(each[:, 0]) for each in spans])),
+        length=_median(events.length[rows]),
+        interval=_median(np.concatenate([np.diff(each[:, 0]) for each in spans])),
         share=min(busy / whole, 1) if whole else np.nan,
         first=float(starts[is_dated].min()),
         last=float(stops[is_dated].max()),

@@ -12,10 +12,11 @@ _NEAR, _DRIFT = 0.6, 10e-6
 _WIDTH_RATIO = 3.0  # a measured width varies with the SNR
 # Emitters that near are told apart by a gap in their lengths, their widths or their frequencies.
 _LENGTH_GAP, _WIDTH_GAP = 2.0, 1.5  # ratios
-_FREQUENCY_GAP = 0.2  # of a width
-_FEWEST_APART, _LEAST_SHARE = 5, 0.02  # signals on each side of a gap
+_FREQUENCY_GAP = 0.1  # of a width
+_FEWEST = 5  # signals, to show a pattern
+_CLEAR = 2.0  # times the scatter of the signals on either side, for a gap to be believed
 _STRAYS = 0.05  # of those on its smaller side may lie in it, as collisions and fades do
-_SAME_LENGTH = 1.05  # as a ratio, for packets of one kind
+_STEADY = 1.05  # the ratio within which a length or a width counts as fixed
 
 
 def by_emitter(rows: Array, events: Events) -> list[Array]:
@@ -23,7 +24,7 @@ def by_emitter(rows: Array, events: Events) -> list[Array]:
     if np.isnan(events.frequency[rows[0]]):
         return [rows]
     groups = [part for near in _by_frequency(rows, events) for part in _split_at_gaps(near, events)]
-    return _join_like_packets(groups, events)
+    return _join_keyed(groups, events)
 
 
 def grouped(rows: Array, *keys: Array) -> list[Array]:
@@ -32,104 +33,114 @@ def grouped(rows: Array, *keys: Array) -> list[Array]:
     return np.split(rows[order], np.flatnonzero(is_new) + 1) if len(rows) else []
 
 
-def median(values: Array) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if len(known) else np.nan
-
-
 def _by_frequency(rows: Array, events: Events) -> list[Array]:
-    """The commonest frequency and width leads all that are near it, then the next, and so on.
-
-    A signal that is near two leaders goes to the nearer.
-    """
     # With no measured band, the frequency is the tuning, and only equal ones belong together.
-    owners, counts, centres, widths = _cells(
-        events.frequency[rows], np.fmax(events.width[rows], 1e-9)
-    )
-    leaders, distances = np.full(len(counts), -1), np.full(len(counts), np.inf)
-    for cell in np.argsort(-counts, kind="stable").tolist():
-        if leaders[cell] >= 0:
-            continue
-        centre, width = centres[cell], widths[cell]
-        drift = _DRIFT * abs(centre) * (width > 1e-8)
-        reach = max(_NEAR * width, drift)
-        near = slice(
-            centres.searchsorted(centre - reach), centres.searchsorted(centre + reach, "right")
-        )
-        offsets, ratios = abs(centres[near] - centre), abs(np.log(widths[near] / width))
-        is_near = offsets <= np.maximum(_NEAR * widths[near], drift)
-        distance = offsets / widths[near] + ratios
-        is_led = is_near & (ratios <= np.log(_WIDTH_RATIO)) & (distance < distances[near])
-        leaders[near][is_led], distances[near][is_led] = cell, distance[is_led]
-    return grouped(rows, leaders[owners])
-
-
-def _cells(frequencies: Array, widths: Array) -> tuple[Array, Array, Array, Array]:
-    """Signals that are nearly alike share a cell, so that a long log is no more work to group.
-
-    Returns each signal's cell, and each cell's count, mean frequency and mean width, by frequency.
-    """
+    frequencies, widths = events.frequency[rows], np.fmax(events.width[rows], 1e-9)
+    # Signals that are nearly alike start in one group, so that a long log is no more work.
     sizes = 2 ** (np.round(2 * np.log2(widths)) / 2)
-    places = np.round(4 * frequencies / sizes) + 1j * sizes
-    _, owners, counts = np.unique(places, return_inverse=True, return_counts=True)
-    centres, widths = (np.bincount(owners, each) / counts for each in (frequencies, widths))
-    order = np.argsort(centres)
-    return np.argsort(order)[owners], counts[order], centres[order], widths[order]
+    labels = np.round(4 * frequencies / sizes) + 1j * sizes
+    # Drift comes second, as it may reach across several channels, and must take each one whole.
+    for drift in 0, _DRIFT:
+        _, owners, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        centres, sizes = (np.bincount(owners, each) / counts for each in (frequencies, widths))
+        order = np.argsort(centres)
+        leaders = _leaders(counts[order], centres[order], sizes[order], drift)
+        labels = leaders[np.argsort(order)][owners]
+    return grouped(rows, labels)
+
+
+def _leaders(counts: Array, centres: Array, widths: Array, drift: float) -> Array:
+    """For groups in order of frequency. The largest leads those near it, then the next, and so on.
+
+    A group that is near two leaders goes to the nearer.
+    """
+    leaders, distances = np.full(len(counts), -1), np.full(len(counts), np.inf)
+    drifts = drift * abs(centres) * (widths > 1e-8)
+    reaches = np.maximum(_NEAR * widths, drifts)
+    firsts = centres.searchsorted(centres - reaches)
+    stops = centres.searchsorted(centres + reaches, "right")
+    for group in np.argsort(-counts, kind="stable").tolist():
+        if leaders[group] >= 0:
+            continue
+        near = slice(firsts[group], stops[group])
+        offsets = abs(centres[near] - centres[group])
+        ratios = abs(np.log(widths[near] / widths[group]))
+        distance = offsets / widths[near] + ratios
+        is_near = (offsets <= reaches[near]) & (ratios <= np.log(_WIDTH_RATIO))
+        is_led = is_near & (distance < distances[near])
+        leaders[near][is_led], distances[near][is_led] = group, distance[is_led]
+    return leaders
 
 
 def _split_at_gaps(rows: Array, events: Events) -> list[Array]:
-    """Split at the clearest gap, and then each side likewise."""
-    fewest = max(_FEWEST_APART, int(_LEAST_SHARE * len(rows)))
-    if len(rows) < 2 * fewest:
+    """Split at the widest gap, and then each side likewise."""
+    if len(rows) < 2 * _FEWEST:
         return [rows]
-    frequencies, widths = events.frequency[rows], events.width[rows]
-    apart = np.maximum(_FREQUENCY_GAP * median(widths), _DRIFT * abs(frequencies[0]))
-    with np.errstate(all="ignore"):
-        measures = (  # each in units of its least gap
-            np.emath.logn(_LENGTH_GAP, np.fmax(events.length[rows], 1e-12)),
-            np.emath.logn(_WIDTH_GAP, np.fmax(widths, 1e-12)),
-            frequencies / apart,
-        )
-    size, is_below = max((_widest_gap(each, fewest) for each in measures), key=itemgetter(0))
+    lengths, widths = (np.fmax(each[rows], 1e-12) for each in (events.length, events.width))
+    frequencies = events.frequency[rows]
+    size, is_below = _widest_gap(frequencies / (_FREQUENCY_GAP * np.median(widths)))
+    if size > 1 and _has_drifted(rows[is_below], rows[~is_below], events):
+        size = 0
+    gaps = [
+        (size, is_below),
+        _widest_gap(np.log(lengths) / np.log(_LENGTH_GAP)),
+        _widest_gap(np.log(widths) / np.log(_WIDTH_GAP)),
+    ]
+    size, is_below = max(gaps, key=itemgetter(0))
     if not size > 1:
         return [rows]
     return _split_at_gaps(rows[is_below], events) + _split_at_gaps(rows[~is_below], events)
 
 
-def _widest_gap(values: Array, fewest: int) -> tuple[float, Array]:
-    """Its size, and which values lie below it."""
-    ordered, cuts = np.sort(values), np.arange(fewest, len(values) - fewest + 1)
-    strays = (_STRAYS / 2 * np.minimum(cuts, len(values) - cuts)).astype(int)  # on each side
+def _widest_gap(values: Array) -> tuple[float, Array]:
+    """The size of the widest clear one, or zero, and which values lie below it."""
+    ordered, cuts = np.sort(values), np.arange(_FEWEST, len(values) - _FEWEST + 1)
+    smaller = np.minimum(cuts, len(values) - cuts)
+    strays, beside = (_STRAYS / 2 * smaller).astype(int), np.maximum(smaller // 2, _FEWEST - 1)
     lows, highs = ordered[cuts - 1 - strays], ordered[cuts + strays]
-    best = np.nan_to_num(highs - lows).argmax()
-    return float(np.nan_to_num(highs[best] - lows[best])), values < (lows[best] + highs[best]) / 2
+    scatter = np.maximum(lows - ordered[cuts - 1 - beside], ordered[cuts + beside] - highs)
+    sizes = np.where(highs - lows > _CLEAR * scatter, highs - lows, 0)
+    best = sizes.argmax()
+    return float(sizes[best]), values <= lows[best] + sizes[best] / 2
 
 
-def _join_like_packets(groups: list[Array], events: Events) -> list[Array]:
-    """Packets of one length on one frequency are one emitter's, whatever their widths.
+def _has_drifted(lower: Array, upper: Array, events: Events) -> bool:
+    """Whether one frequency follows the other in time, and a crystal could have moved so far."""
+    below, above = events.frequency[lower].max(), events.frequency[upper].min()
+    earlier, later = sorted((events.start[lower], events.start[upper]), key=np.min)
+    return bool(above - below < _DRIFT * abs(above) and earlier.max() < later.min())
 
-    A keyed carrier can measure ten times as wide when its sidebands rise out of the noise.
+
+def _join_keyed(groups: list[Array], events: Events) -> list[Array]:
+    """A keyed carrier can measure ten times as wide when its sidebands rise out of the noise.
+
+    So a group with a fixed length and a varying width takes in the others that have its frequency
+    and length, if they are wider and stronger, or narrower and weaker.
     """
-    frequencies, widths, lengths = np.transpose([_packet(each, events) for each in groups])
-    order, leaders = np.argsort(frequencies), np.arange(len(groups))
-    reaches = np.searchsorted(frequencies[order], frequencies + _FREQUENCY_GAP * widths, "right")
-    for place, group in enumerate(order.tolist()):
-        if np.isnan(lengths[group] + widths[group]):
-            continue
-        near = order[place + 1 : reaches[group]]
-        is_centred = frequencies[near] - frequencies[group] <= _FREQUENCY_GAP * widths[near]
-        is_alike = abs(lengths[near] - lengths[group]) <= (_SAME_LENGTH - 1) * lengths[group]
-        leaders[near[is_centred & is_alike]] = leaders[group]
-    return grouped(np.concatenate(groups), leaders.repeat([len(each) for each in groups]))
-
-
-def _packet(rows: Array, events: Events) -> tuple[float, float, float]:
-    """The usual frequency, width and length. Where lengths vary, that is NaN."""
-    lengths = np.sort(events.length[rows])
-    shorter, usual, longer = lengths[np.arange(1, 4) * len(rows) // 4]
-    is_steady = longer <= _SAME_LENGTH * shorter
-    return (
-        median(events.frequency[rows]),
-        median(events.width[rows]),
-        usual if is_steady else np.nan,
+    rows, counts = np.concatenate(groups), np.array([len(each) for each in groups])
+    frequencies, widths, lengths, powers = (
+        _quartiles(column[rows], counts)
+        for column in (events.frequency, events.width, events.length, events.power)
     )
+    is_fixed = lengths[2] <= _STEADY * lengths[0]
+    is_keyed = is_fixed & (widths[2] > _STEADY * widths[0]) & (counts >= _FEWEST)
+    frequency, width, length, power = frequencies[1], widths[1], lengths[1], powers[1]
+    leaders, order = np.arange(len(groups)), np.argsort(frequency)
+    reach = _FREQUENCY_GAP * width
+    firsts, stops = frequency[order].searchsorted([frequency - reach, frequency + reach])
+    for keyed in np.flatnonzero(is_keyed).tolist():
+        near = order[firsts[keyed] : stops[keyed]]
+        is_same = (
+            is_fixed[near]
+            & (abs(frequency[near] - frequency[keyed]) <= reach[near])
+            & (abs(length[near] - length[keyed]) <= (_STEADY - 1) * length[keyed])
+            & ((width[near] - width[keyed]) * (power[near] - power[keyed]) > 0)
+        )
+        leaders[near[is_same]] = leaders[keyed]
+    return grouped(rows, leaders.repeat(counts))
+
+
+def _quartiles(values: Array, counts: Array) -> Array:
+    """(3, groups), for groups of these sizes that follow one another."""
+    ordered = values[np.lexsort((values, np.arange(len(counts)).repeat(counts)))]
+    return np.asarray(ordered[counts.cumsum() - counts + np.outer([1, 2, 3], counts) // 4])

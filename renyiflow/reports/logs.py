@@ -17,7 +17,7 @@ from renyiflow.numerics.samples import Array
 logger = logging.getLogger(__name__)
 
 _BLOCK, _LONGEST_LINE = 1 << 24, 1 << 16  # bytes
-_NUMBERS = "channel start stop samples seconds duration frequency cycles_per_sample snr"
+_NUMBERS = "channel start stop samples seconds duration frequency cycles_per_sample snr power"
 _SCHEMA = arrow.schema(
     [(name, arrow.string()) for name in ("kind", "name", "file", "id")]
     + [(name, arrow.float64()) for name in _NUMBERS.split()]
@@ -54,6 +54,7 @@ class Events(NamedTuple):
     frequency: Array  # in Hz, or for an event that counts samples, in cycles a sample
     width: Array
     snr: Array
+    power: Array
     is_unmeasured: Array  # a gap of unknown length
 
     def of_kind(self, kind: str) -> Array:
@@ -104,6 +105,7 @@ def read(paths: Sequence[Path]) -> Events:
         frequency=np.where(is_in_samples, column("cycles_per_sample"), column("frequency")),
         width=widths,
         snr=column("snr"),
+        power=column("power"),
         is_unmeasured=np.isnan(column("samples")),
     )
 

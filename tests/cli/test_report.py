@@ -65,8 +65,8 @@ def bursts(*kinds):
     rng, lines = np.random.default_rng(0), []
     for second, kind in enumerate(kinds * 200):
         middle, width, length = kind(rng)
-        band = [middle - width / 2, middle + width / 2]
-        lines.append(line("signal", second, length, frequency=middle, band=band))
+        band, power = [middle - width / 2, middle + width / 2], 10 * np.log10(width)
+        lines.append(line("signal", second, length, frequency=middle, band=band, power=power))
     return "\n".join(lines)
 
 
@@ -76,7 +76,19 @@ def wide(frequency, width):
 
 def keyed(length):
     """Its sidebands are above the noise for half of the time."""
-    return lambda rng: (rng.normal(433.9e6, 50), rng.choice([4e3, 3e4]), length)
+    return lambda rng: (
+        rng.normal(433.9e6, 50),
+        rng.choice([4e3, 3e4]) * rng.uniform(0.8, 1.2),
+        length,
+    )
+
+
+def frames(width):
+    return lambda rng: (800e6, rng.normal(width, width / 100), 1e-3)
+
+
+def voice(frequency):
+    return lambda rng: (rng.normal(frequency, 200), rng.lognormal(8.3, 0.1), rng.lognormal(1, 0.6))
 
 
 def spread(rng):
@@ -91,13 +103,15 @@ def mostly(length):
 @pytest.mark.parametrize(
     "kinds",
     [
-        *([wide(2412e6, 2e7), wide(2412e6 + step, 2e7)] for step in np.arange(6e6, 2e7, 1.5e6)),
+        *([wide(2412e6, 2e7), wide(2412e6 + step, 2e7)] for step in np.arange(5e6, 2e7, 1.5e6)),
         [wide(2412e6, 2e7), wide(2412e6, 1e7)],
         [wide(2412e6, 2e7), wide(2423e6, 8e6)],
         [wide(2412e6, 2e7), wide(2412e6, 1e7), wide(2417e6, 2e7), wide(2422e6, 2e7)],
         [keyed(0.1)],
         [keyed(0.1), keyed(0.3)],
         [spread],
+        [frames(1.1e6), frames(18e6)],
+        [voice(860e6 + 6250 * each) for each in range(4)],
         [mostly(0.01), mostly(0.03)],
     ],
 )
@@ -105,6 +119,26 @@ def test_each_kind_of_burst_is_one_emitter(run, kinds):
     Path("a.jsonl").write_text(bursts(*kinds))
     counts = [int(row["count"]) for row in emitters_in(run, "a.jsonl")]
     assert [count for count in counts if count > 2] == pytest.approx([200] * len(kinds), abs=4)
+
+
+def counts_for(run, signals):
+    """Of signals that are 20 kHz wide, with these frequencies and lengths."""
+    lines = (
+        line("signal", second, length, frequency=middle, band=[middle - 1e4, middle + 1e4])
+        for second, (middle, length) in enumerate(signals)
+    )
+    Path("a.jsonl").write_text("\n".join(lines))
+    return [int(row["count"]) for row in emitters_in(run, "a.jsonl")]
+
+
+def test_a_rare_emitter_is_not_lost_beside_a_frequent_one(run):
+    assert counts_for(run, [(433.92e6, 0.01)] * 1000 + [(433.92e6, 0.2)] * 8) == [1000, 8]
+
+
+def test_a_crystal_may_move_but_does_not_go_to_and_fro(run):
+    cold, warm = [(433.92e6, 0.01)], [(433.923e6, 0.01)]
+    assert counts_for(run, cold * 50 + warm * 50) == [100]
+    assert counts_for(run, (cold + warm) * 50) == [50, 50]
 
 
 def test_logs_as_they_are_really_kept(run):

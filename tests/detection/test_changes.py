@@ -363,6 +363,28 @@ def test_a_change_may_straddle_the_end_of_the_first_baseline(stop, rng):
     np.testing.assert_allclose(places(x), [(1000, stop)], atol=4)
 
 
+@pytest.mark.parametrize("length", [2047, 2048, 2049, 2500, 2943, 2944])
+def test_a_step_is_found_whatever_the_length_of_a_short_file(length, rng):
+    x = rng.normal(size=length)
+    x[1200:] += 20
+    assert places(x) == [(1200, length)]
+
+
+def test_a_glitch_at_the_end_of_the_first_baseline_is_one_event(rng):
+    for start in range(2020, 2050, 2):
+        x = rng.normal(size=4000)
+        x[start : start + 5] += 30
+        np.testing.assert_allclose(places(x), [(start, start + 5)], atol=16)
+
+
+def test_a_step_does_not_take_the_start_of_a_burst_in_the_first_baseline(rng):
+    x = rng.normal(size=(8, 4000))
+    x[:, 1950:2000] += 8
+    x[:, 2100:] += 8
+    steps = [each["start"] for each in events_of(x) if each["stop"] == 4000]
+    np.testing.assert_allclose(steps, [2100] * 8, atol=2)
+
+
 @pytest.mark.parametrize("start", [1800, 1903, 2000, 2040])
 def test_a_step_late_in_the_first_baseline_is_placed_and_measured(start, rng):
     x = rng.normal(size=6000)

@@ -170,7 +170,9 @@ def test_headers_that_are_left_from_another_recording_are_doubted(caplog):
     np.random.default_rng(0).normal(0, 300, 100_000).astype("i2").tofile("a.dat")
     with pytest.raises(FormatError, match="cs16"):
         b.FileSource("a.dat")
-    assert "a.dat.hdr does not end where its samples do" in caplog.text
+    assert "a.dat.hdr describes more or fewer samples" in caplog.text
+    source = b.FileSource("a.dat", "cs16")
+    assert (source.length, source.rate) == (50_000, None)
 
 
 def built_and_run(example, folder, compiler=("grcc",), python=PYTHON):

@@ -31,7 +31,8 @@ class Dropouts(Stateful):
             channel, start, stop = event["channel"], event["start"], event["stop"]
             if not (dropout := by_stop.pop((channel, start), None)):
                 self._recent.append(dropout := [channel, start, stop])
-            dropout[2], by_stop[channel, stop] = stop, dropout
+            dropout[2] = stop
+            by_stop[channel, stop] = dropout
         del self._recent[:-_REMEMBERED]
 
     def cover(self, signal: Event) -> bool:

@@ -27,4 +27,4 @@ def suspects(samples: Array, opening: int) -> Array:
     steps = np.abs(both[..., 2:] - both[..., :-2]) * is_known  # across the block that an end is in
     usual = np.sort(steps, axis=2)[..., -1 - _EDGES]
     is_sharp = (steps[..., : opening // _BLOCK].max(axis=2) > _SHARPER * usual).any(axis=0)
-    return np.flatnonzero(is_sharp & (is_whole.sum(axis=1) * _BLOCK >= FEWEST))
+    return np.flatnonzero(is_sharp & (is_whole.sum(axis=1) * _BLOCK >= min(FEWEST, blocks[0].size)))

@@ -95,8 +95,8 @@ class Search(Stateful):
 
     @property
     def has_opened(self) -> bool:
-        """Whether the samples of the first baseline have all come."""
-        return self._recent.position > self._opening
+        """Whether the samples of the first baseline have all come, and any can be tested."""
+        return self._recent.position >= self._opening + bool(self._settings.baseline)
 
     @property
     def unwatched(self) -> Array:
@@ -140,13 +140,13 @@ class Search(Stateful):
 
     def _look_back(self, now: int) -> list[Change]:
         """Test the first baseline, now that the samples after it have shown what is usual."""
-        if self._settings.baseline or now < opening.FEWEST:
+        if self._settings.baseline or now < OPENING:
             return []
         samples, found = self._recent.between(slice(None), 0, now), list[Change]()
         chance = self._settings.false_alarms / len(samples)
-        settings = self._settings._replace(
-            false_alarms=chance, baseline=opening.TRUSTED, settle=None
-        )
+        # Where there is too little to show what recurs, more of the start must be trusted.
+        trusted = opening.TRUSTED if now >= opening.FEWEST else opening.START_UP
+        settings = self._settings._replace(false_alarms=chance, baseline=trusted, settle=None)
         for channel in opening.suspects(samples, OPENING).tolist():
             search = Search(1, settings)
             changes = search.update(samples[channel, None], 0) + search.finish()
@@ -173,8 +173,9 @@ class Search(Stateful):
         is_start_up = past.stop > OPENING and past.start < opening.START_UP
         repeats = samples[1:] == samples[:-1]
         is_stuck = repeats[: past.start].mean() < 0.5 < repeats[past.start : past.stop].mean()
-        is_told = self._watches["is_open"][channel] or self._quiet[channel] > OPENING
-        return not (is_start_up or is_stuck or (is_told and past.stop > OPENING))
+        is_told = self._watches["is_open"][channel] or self._quiet[channel] != OPENING
+        reaches_on = past.stop > OPENING - FRAME  # the first frame is compared with those samples
+        return not (is_start_up or is_stuck or (is_told and reaches_on))
 
     def _dated(self, change: Change) -> Change:
         return change._replace(
@@ -182,14 +183,12 @@ class Search(Stateful):
         )
 
     def _begin(self, channel: int) -> Change:
-        watch, start = self._watches[channel], self._likeliest_start(channel)
+        watch, quiet = self._watches[channel], int(self._quiet[channel])
         now = int(watch["tested"])
-        first, stop = max(self._learned[channel], now - self._reach), (start // FRAME - 1) * FRAME
-        if start < self._quiet[channel] and stop - first >= FEWEST:
-            # The baseline took in the beginning of the change.
-            self._learn(rows := np.array([channel]), int(first), stop)
-            self._set_limits(rows, self._watches["due"][rows])
-            start = self._likeliest_start(channel)
+        look = _LOOK_BACK * int(WINDOWS[watch["window"]])
+        start = self._likeliest_start(channel, max(now - look, quiet))
+        if not self._settings.baseline and quiet == self._opening and start < quiet + FRAME:
+            start = self._start_within_opening(channel)
         latest = self._recent.between(channel, now - FRAME // 2, now)
         is_stuck = bool(self._baselines["repeats"][channel] < _SELDOM and len({*latest}) == 1)
         watch["is_stuck"], watch["held"] = is_stuck, latest[-1]
@@ -199,14 +198,21 @@ class Search(Stateful):
         watch["due"] = min(watch["due"], max(now, self._settles_at(channel)))
         return change._replace(is_onset=True)
 
-    def _likeliest_start(self, channel: int) -> int:
+    def _start_within_opening(self, channel: int) -> int:
+        """Of a change that is there as soon as a first baseline ends, and may have spoilt it."""
+        earliest = self._opening // 2  # which leaves enough to learn from
+        start = self._likeliest_start(channel, earliest)
+        first = max(int(self._watches["tested"][channel]) - self._reach, 0)
+        stop = (start // FRAME - 1) * FRAME
+        if start >= self._opening or stop - first < FEWEST:
+            return start
+        self._learn(rows := np.array([channel]), first, stop)
+        self._set_limits(rows, self._watches["due"][rows])
+        return self._likeliest_start(channel, earliest)
+
+    def _likeliest_start(self, channel: int, first: int) -> int:
         watch, normal = self._watches[channel], self._baselines[channel]
-        now, quiet = int(watch["tested"]), int(self._quiet[channel])
-        first = now - _LOOK_BACK * int(WINDOWS[watch["window"]])
-        if first <= quiet:
-            # A change that is there as soon as a first baseline ends may have begun within it.
-            is_first = not self._settings.baseline and quiet == self._opening
-            first = quiet // 2 if is_first else quiet
+        now = int(watch["tested"])
         samples = self._recent.between(channel, max(first, now - self._reach) - FRAME, now)
         start = now - measurement.likeliest_length(samples, normal, watch["test"], from_end=True)
         test = self._describe(channel, start, now).sharpest_test
