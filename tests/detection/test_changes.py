@@ -370,6 +370,12 @@ def test_a_step_is_found_whatever_the_length_of_a_short_file(length, rng):
     assert places(x) == [(1200, length)]
 
 
+def test_a_late_step_among_thousands_of_channels_is_one_event(rng):
+    x = rng.standard_normal((4200, 3000), np.float32)
+    x[7, 1900:] += 20
+    assert places(x) == [(1900, 3000)]
+
+
 def test_a_glitch_at_the_end_of_the_first_baseline_is_one_event(rng):
     for start in range(2020, 2050, 2):
         x = rng.normal(size=4000)

@@ -72,7 +72,8 @@ class Search(Stateful):
             )
         affordable = _AFFORDABLE // channels // FRAME * FRAME
         self._reach = min(max(affordable, OPENING), _LONGEST_BASELINE)  # into the past
-        self._hindsight = min(4 * OPENING, self._reach)  # when the opening is itself tested
+        # When the opening is itself tested. That must wait for any alarm that it leads to.
+        self._hindsight = min(4 * OPENING, self._reach) if self._reach >= opening.FEWEST else 0
         self._opening = -(-given // FRAME) * FRAME or OPENING
         self._recent = RecentSamples(channels, self._opening - (given or OPENING))
         self._watches, self._baselines = np.zeros(channels, WATCH), np.zeros(channels, BASELINE)
