@@ -35,7 +35,7 @@ def audit(rig):
         "Samples processed": len(rows) * _SPAN,
         "Samples in gaps": lost,
         "Sender restarts": rig.lives - 1,
-        "Monitor resumptions": len(rig.usage) - 1,
+        "Monitor resumptions": len(rig.open_files) - 1,
         "NaN bursts found at their place": len(found),
         "NaN bursts in gaps": missed,
         "Signals": kinds["signal"],

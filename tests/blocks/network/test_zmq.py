@@ -312,7 +312,7 @@ def test_stacked_sockets_stay_lined_up_across_a_restart(pool, bare, rejoined):
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
 @pytest.mark.parametrize("taps", [[1.0], [0, 0, 0, 1.0, 0, 0, 0]])
 def test_a_sender_that_has_gone_holds_up_no_other(pool, bare, order, taps, monkeypatch):
-    monkeypatch.setattr(live, "_EXCUSED_AFTER", 0.2)
+    monkeypatch.setattr(live, "TOGETHER", 0.2)
     lost, steady = free_address(), free_address()
     pool.submit(lambda: feed(bare, lost, [frame(0), frame(10)]).close())
     sender = pool.submit(feed, bare, steady, [*map(frame, range(0, 100, 10))])
@@ -333,7 +333,7 @@ def test_a_sender_that_has_gone_holds_up_no_other(pool, bare, order, taps, monke
 
 
 def test_separate_senders_restart_at_different_times_with_nothing_lost(pool, bare, monkeypatch):
-    monkeypatch.setattr(offsets, "_TOGETHER", 0)
+    monkeypatch.setattr(offsets, "TOGETHER", 0)
     addresses = free_address(), free_address()
     early = [frame(0, 100), frame(0, 100), frame(100, 100)]
     pool.submit(feed, bare, addresses[0], early)
