@@ -49,7 +49,7 @@ class Sender(Sink):
         self.address, self.unsent = address, 0
         self._socket_name, self._wait, self._key = socket, wait, (key or "").encode()
         self.has_newcomer = False  # a receiver that has missed what was said before
-        self._warnings = Warnings()
+        self._warnings, self._has_lost_one = Warnings(), False
         self._topics: set[bytes] = set()
         self._in_flight: collections.deque[tuple[zmq.MessageTracker, int]] = collections.deque()
         self._resources = contextlib.ExitStack()
@@ -58,11 +58,14 @@ class Sender(Sink):
         self._resources.enter_context(self._endpoint)
 
     def _read_news(self) -> None:
-        if Endpoint.LEFT in self._endpoint.news() and (self._socket_name != "pub" or self._wait):
+        news = self._endpoint.news()
+        if Endpoint.LEFT in news and (self._socket_name != "pub" or self._wait):
+            self._has_lost_one = True
             self._warnings.say(
                 "left", f"{self.address}: a receiver left, with whatever was queued for it"
             )
-            self.has_newcomer |= self._socket_name != "pub"
+        # At the next arrival too, as what is sent just after a departure may still go that way.
+        self.has_newcomer |= bool(news) and self._has_lost_one and self._socket_name != "pub"
 
     def _until(self, is_done: Callable[[], bool], event: int, awaited: str) -> bool:
         """False if the run was stopped first."""

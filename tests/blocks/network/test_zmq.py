@@ -377,6 +377,18 @@ def test_a_later_receiver_learns_the_rate(pool, folder, sends, receives, caplog)
     assert ("a receiver left" in caplog.text) == (sends == "push")
 
 
+def test_each_receiver_of_a_busy_pusher_learns_the_rate(pool, folder):
+    sink = b.ZmqSink("ipc://a", socket="push", pass_tags=True)
+    graph = b.NoiseSource(rate=1e4, chunk_length=20) | sink
+    pool.submit(graph.run)
+    try:
+        for _ in range(20):
+            assert collect(source("ipc://a"), 20_000).chunks[-1].rate == 1e4
+            time.sleep(0.01)
+    finally:
+        graph.stop()
+
+
 def test_a_publisher_that_may_drop_repeats_a_tuning_that_has_changed(address):
     context, sink = zmq.Context(), b.ZmqSink(address, pass_tags=True)
     tunings = {0: 1e6, 2: 2e6}
