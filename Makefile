@@ -24,7 +24,7 @@ ifdef CI
 test: test-all
 else
 test: $(VENV)/.installed-test
-	$(PYTEST) $(QUICK)
+	$(PYTEST) --numprocesses 2 --dist loadfile $(QUICK)
 endif
 
 test-all: $(VENV)/.installed-dev $(GNURADIO)
